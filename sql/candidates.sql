@@ -1,0 +1,92 @@
+-- Regions of flagged segments, ranked. docs/candidates.md explains the rule.
+-- A method's strength in a segment is -log10 of its rank there, and null where it does not flag the segment.
+WITH within_flags AS (
+    SELECT *,
+        CASE WHEN sweep_class IN ('hard', 'soft') THEN -log10(p_sweep_rank) END AS sweeps,
+        CASE WHEN tsel_outlier THEN -log10(tsel_score_rank) END AS tsel
+    FROM within_segments
+    WHERE sweep_class IN ('hard', 'soft') OR tsel_outlier
+),
+-- Flagged segments with at most 50 kb between them form one region.
+within_starts AS (
+    SELECT *, CASE WHEN bin - lag(bin) OVER (PARTITION BY population, chrom ORDER BY bin) <= 6 THEN 0 ELSE 1 END AS starts
+    FROM within_flags
+),
+within_regions AS (
+    SELECT population, chrom, min(bin) AS first_bin, max(bin) AS last_bin, max(sweeps) AS sweeps, max(tsel) AS tsel,
+        -- The classifier's best SNP; or else the most extreme genealogy, since TSel's score peaks on a sweep's shoulders.
+        first_value(CASE WHEN sweeps IS NULL THEN bin * 10000 + 5000 ELSE sweep_pos END
+            ORDER BY CASE WHEN sweeps IS NOT NULL THEN log_odds END DESC NULLS LAST,
+                CASE WHEN direction = 'shallow' THEN level END NULLS LAST, level DESC, bin) AS peak_pos
+    FROM (SELECT *, sum(starts) OVER (PARTITION BY population, chrom ORDER BY bin) AS region FROM within_starts)
+    GROUP BY population, chrom, region
+),
+covered AS (
+    SELECT population, chrom, first_bin, last_bin, sweeps, tsel, peak_pos, unnest(generate_series(first_bin, last_bin)) AS bin
+    FROM within_regions
+),
+between_flags AS (
+    SELECT * FROM (
+        SELECT chrom, bin,
+            CASE WHEN max_fst_rank <= 0.01 AND fst_outlier THEN -log10(max_fst_rank) END AS fst,
+            CASE WHEN max_xtx_rank <= 0.01 THEN -log10(max_xtx_rank) END AS xtx,
+            CASE WHEN max_log10_bf_rank <= 0.01 AND max_log10_bf >= 1 THEN -log10(max_log10_bf_rank) END AS env
+        FROM between_segments
+    )
+    WHERE coalesce(fst, xtx, env) IS NOT NULL
+),
+-- One pass serves both kinds of region: a between-population flag joins every region that covers it, or stands alone.
+flags AS (
+    SELECT population, coalesce(c.chrom, b.chrom) AS chrom, coalesce(c.bin, b.bin) AS bin,
+        first_bin, last_bin, sweeps, tsel, peak_pos, fst, xtx, env
+    FROM covered AS c
+    FULL JOIN between_flags AS b ON c.chrom = b.chrom AND c.bin = b.bin
+),
+starts AS (
+    SELECT *,
+        CASE
+            WHEN population IS NOT NULL THEN CAST(bin = first_bin AS INT)
+            WHEN chrom <> 'unplaced' AND bin - lag(bin) OVER (PARTITION BY population, chrom ORDER BY bin) <= 6 THEN 0
+            ELSE 1
+        END AS starts
+    FROM flags
+),
+regions AS (
+    SELECT population, chrom, min(bin) AS first_bin, max(bin) AS last_bin, max(peak_pos) AS peak_pos,
+        first_value(bin ORDER BY coalesce(fst, 0) + coalesce(xtx, 0) + coalesce(env, 0) DESC, bin) AS peak_bin,
+        max(sweeps) AS sweeps, max(tsel) AS tsel, max(fst) AS fst, max(xtx) AS xtx, max(env) AS env
+    FROM (SELECT *, sum(starts) OVER (PARTITION BY population, chrom ORDER BY bin) AS region FROM starts)
+    GROUP BY population, chrom, region
+),
+site_values AS (
+    SELECT chrom, bin, pos, 'fst' AS method, fst AS value FROM fst WHERE run = 'default' AND outlier = 'high'
+    UNION ALL
+    SELECT chrom, bin, pos, 'xtx' AS method, xtx AS value FROM xtx WHERE run = 'default' AND xtx IS NOT NULL
+    UNION ALL
+    SELECT chrom, bin, pos, 'env' AS method, log10_bf AS value FROM bayes_factors WHERE run = 'default' AND log10_bf >= 1
+),
+scored AS (
+    SELECT population, r.chrom,
+        CASE WHEN r.chrom = 'unplaced' THEN first_bin + 1 ELSE first_bin * 10000 + 1 END AS start_pos,
+        CASE WHEN r.chrom = 'unplaced' THEN last_bin + 1 ELSE last_bin * 10000 + 10000 END AS end_pos,
+        coalesce(peak_pos, pos, peak_bin * 10000 + 5000) AS peak_pos,
+        concat_ws(',',
+            CASE WHEN sweeps IS NOT NULL THEN 'sweeps' END, CASE WHEN tsel IS NOT NULL THEN 'tsel' END,
+            CASE WHEN fst IS NOT NULL THEN 'fst' END, CASE WHEN xtx IS NOT NULL THEN 'xtx' END,
+            CASE WHEN env IS NOT NULL THEN 'env' END) AS methods,
+        -- The three comparisons read the same counts, so the strongest counts in full and the others by half.
+        coalesce(sweeps, 0) + coalesce(tsel, 0)
+            + (coalesce(fst, 0) + coalesce(xtx, 0) + coalesce(env, 0) + coalesce(greatest(fst, xtx, env), 0)) / 2 AS score,
+        row_number() OVER (PARTITION BY population, r.chrom, first_bin ORDER BY value DESC, pos) AS choice
+    FROM regions AS r
+    -- A region of no population peaks at its strongest method's best site, in its strongest segment.
+    LEFT JOIN site_values AS v ON v.chrom = r.chrom AND v.bin = r.peak_bin
+        AND v.method = CASE greatest(fst, xtx, env) WHEN env THEN 'env' WHEN xtx THEN 'xtx' ELSE 'fst' END
+)
+SELECT CAST(row_number() OVER (ORDER BY score DESC, chrom, start_pos, population) AS BIGINT) AS rank,
+    population, chrom, start_pos, end_pos, peak_pos, methods, score
+FROM scored
+WHERE choice = 1
+ORDER BY rank
+-- Without a limit, the planner drops the order of a view.
+LIMIT 1000000000

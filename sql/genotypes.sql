@@ -1,0 +1,1 @@
+SELECT site, chrom, pos, bin, ploidy, planes, missing, absent, unphased FROM sites

@@ -1,0 +1,265 @@
+//! The sweep classifier over a genome, with a given model or with one trained for each population.
+
+mod operator;
+mod snps;
+mod training;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rand::seq::SliceRandom;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use operator::{Scanner, probability_column};
+use snps::SnpReader;
+
+use super::panel::{Haplotype, Panel, Picker};
+use super::rates::ResolvedRates;
+use super::{Rates, Reuse, Step, Study};
+use crate::error::require;
+use crate::flow::Spill;
+use crate::kernel::random::stream;
+use crate::lake::{Output, fingerprint};
+use crate::method::trendsetter::{Classifier, Needs, StatisticSet};
+use crate::replicates::read_model;
+use crate::table::{Columns, SEGMENT_BP, Table, repeated};
+use crate::{Error, Result};
+
+/// Accuracy hardly rises beyond this many haplotypes, so a larger population is subsampled.
+const MAX_HAPLOTYPES: usize = 200;
+const MIN_HAPLOTYPES: usize = 10;
+/// Calls are withheld if over a third of at least this many bases would be a sweep.
+const WITHHOLD_BP: i64 = 5_000_000;
+
+#[derive(Clone, Debug, Serialize, clap::Args)]
+#[command(next_help_heading = "Classifier")]
+pub struct ClassifyOptions {
+    /// Use this model from `train`, and fit none
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["stats", "replicates", "linked", "mutation_rate", "recombination_rate", "genetic_map"])]
+    pub model: Option<PathBuf>,
+    /// The statistics to train on [default: `default` for phased calls, else `default-unphased`]
+    #[arg(long, value_name = "SET")]
+    pub stats: Option<String>,
+    /// Replicates to simulate for each class
+    #[arg(long, default_value_t = Self::default().replicates, value_name = "N")]
+    pub replicates: u64,
+    /// Also train the classes linked-hard and linked-soft, which count as no sweep
+    #[arg(long)]
+    pub linked: bool,
+    /// The prior probability that a focal SNP is neutral
+    #[arg(long, default_value_t = Self::default().prior, value_name = "P")]
+    pub prior: f64,
+    /// Scan contigs that are as sparse as array or RAD data
+    #[arg(long)]
+    pub allow_sparse: bool,
+    #[command(flatten)]
+    pub rates: Rates,
+}
+
+impl Default for ClassifyOptions {
+    fn default() -> Self {
+        Self {
+            model: None,
+            stats: None,
+            replicates: 1000,
+            linked: false,
+            prior: 0.95,
+            allow_sparse: false,
+            rates: Rates::default(),
+        }
+    }
+}
+
+impl Study<'_> {
+    pub fn classify(&mut self, options: &ClassifyOptions, reuse: Reuse) -> Result<Vec<Step>> {
+        let given = options.model.as_ref().map(|path| read_model(path, &[])).transpose()?;
+        self.classify_with(given.as_ref(), options, reuse)
+    }
+
+    /// As [`Self::classify`], with a classifier in place of `options.model`; it may use statistics of your own.
+    pub fn classify_with(
+        &mut self,
+        given: Option<&Classifier>,
+        options: &ClassifyOptions,
+        reuse: Reuse,
+    ) -> Result<Vec<Step>> {
+        require!(options.prior > 0.0 && options.prior < 1.0, "--prior must be between 0 and 1");
+        require!((10..=100_000).contains(&options.replicates), "--replicates must be from 10 to 100000");
+        options.stats.as_deref().map(StatisticSet::named).transpose()?;
+        let (rates, mut method) = (options.rates.resolve(self)?, json!(options));
+        method["rates"] = rates.describe();
+        method["model"] = json!(given.map(|classifier| fingerprint(&classifier.model)));
+        self.each_population("classify", |study, population| {
+            let job = study.job("classify", Some(population), method.clone());
+            study.perform(job, reuse, |study, output| {
+                study.classify_population(population, given, options, &rates, output)
+            })
+        })
+    }
+
+    fn classify_population(
+        &self,
+        population: usize,
+        given: Option<&Classifier>,
+        options: &ClassifyOptions,
+        rates: &ResolvedRates,
+        output: &mut Output,
+    ) -> Result<Value> {
+        let (survey, name, seed) =
+            (self.survey(options.allow_sparse)?, &self.selection.cohort.populations[population], self.session.seed);
+        let panel = self.panel(&survey, population, 0.5);
+        // A few unphased diploids do not stop a haploid panel from using its haplotypes.
+        let phased = panel.phased || panel.lone.len() > 2 * panel.diploids.len();
+        let statistics = match given {
+            Some(classifier) => classifier.statistics.clone(),
+            None => StatisticSet::named(options.stats.as_deref().unwrap_or(if phased {
+                "default"
+            } else {
+                "default-unphased"
+            }))?,
+        };
+        let needs = statistics.needs();
+        let (haplotypes, available) =
+            choose_haplotypes(panel, phased, needs, given.map(|classifier| classifier.model.haplotypes), seed)?;
+        if haplotypes.len() < available {
+            self.session.notice(format!(
+                "{name}: the classifier uses a seeded subsample of {} of the {available} haplotypes",
+                haplotypes.len()
+            ));
+        }
+        let min_minor_count = given
+            .and_then(|classifier| classifier.model.scenario.as_ref())
+            .map_or(1, |scenario| scenario.min_minor_count.max(1));
+        let picker = Picker::new(&haplotypes, survey.profiles.len());
+        let mut reader = SnpReader { survey, picker, min_minor_count, polarise: needs.ancestral, seed };
+
+        let observed = self.observe(&reader, !needs.diploids)?;
+        let tally = observed.tally;
+        if tally.unpolarised * 9 > tally.kept {
+            return Err(Error::Unsupported(
+                "these statistics need the ancestral allele, and over a tenth of the SNPs lack INFO/AA".into(),
+            ));
+        }
+        if observed.longest <= 2 * needs.snps as u64 {
+            let needed = 2 * needs.snps + 1;
+            return Err(Error::Unsupported(format!(
+                "it needs {needed} usable SNPs on one chromosome, and the most is {}",
+                observed.longest
+            )));
+        }
+        let (classifier, mut summary) = match given {
+            Some(classifier) => (classifier.clone(), json!({})),
+            None => {
+                let (model, summary) =
+                    self.train_for(name, &mut reader, observed, statistics, options, rates, output)?;
+                (Classifier::new(model, &[])?, summary)
+            }
+        };
+        output.model(&classifier.model)?;
+        summary["haplotypes"] = json!(haplotypes.len());
+        summary["statistics"] = json!(classifier.model.statistics);
+        summary["snps"] = json!({ "used": tally.kept, "too_missing": tally.too_missing, "unpolarised": tally.unpolarised, "alleles_filled": tally.filled });
+        let classifier = Arc::new(classifier.with_neutral_prior(options.prior));
+        self.write_sweeps(Scanner { population: name.clone(), reader, classifier }, &mut summary, output)?;
+        Ok(summary)
+    }
+
+    fn write_sweeps(&self, scanner: Scanner, summary: &mut Value, output: &mut Output) -> Result<()> {
+        let (name, classifier, contigs) =
+            (scanner.population.clone(), scanner.classifier.clone(), scanner.reader.survey.contigs.len());
+        let progress = self.session.progress(format!("{name}: classifying"), self.selection.rows());
+        let spill = Spill::write(self.session, &self.selection.through(scanner, &progress)?, output.work.path())?;
+        drop(progress);
+
+        let (mut focals, mut sweeps, mut segments, mut classified, mut last) = (0u64, 0u64, 0, 0, (String::new(), 0));
+        for batch in spill.read_columns(&["chrom", "bin", "class"])? {
+            let batch = batch?;
+            let (chroms, classes) = (batch.texts("chrom")?, batch.texts("class")?);
+            for (row, &bin) in batch.integers("bin")?.iter().enumerate() {
+                (focals, sweeps) = (focals + 1, sweeps + u64::from(["hard", "soft"].contains(&classes.value(row))));
+                if (last.0.as_str(), last.1) != (chroms.value(row), bin) {
+                    (segments, classified) = (segments + 1, classified + usize::from(last.0 != chroms.value(row)));
+                    last = (chroms.value(row).into(), bin);
+                }
+            }
+        }
+        if focals == 0 {
+            return Err(Error::Unsupported("no SNP has enough sequence on both sides for the model's windows".into()));
+        }
+        if classified < contigs {
+            self.session
+                .notice(format!("{name}: {} of {contigs} contigs have too few SNPs to classify", contigs - classified));
+        }
+        let share = sweeps as f64 / focals as f64;
+        (summary["focal_snps"], summary["sweep_share"]) = (json!(focals), json!(share));
+        if 3 * sweeps > focals && segments * SEGMENT_BP >= WITHHOLD_BP {
+            summary["withheld"] = json!(format!(
+                "its calls are withheld, since {:.0}% of the genome would be a sweep: the model's neutral class does not describe these data. \
+                 Look for structure within the population, relatives, or filtered or imputed calls, and see the table sweep_fit",
+                100.0 * share
+            ));
+            return Ok(());
+        }
+
+        output.table_of(Table::Sweeps, spill.read())?;
+        let others: Vec<_> = classifier
+            .model
+            .classes
+            .iter()
+            .enumerate()
+            .filter(|(_, class)| !["neutral", "hard", "soft"].contains(&class.as_str()))
+            .collect();
+        if !others.is_empty() {
+            let mut writer = output.writer(Table::ClassProbabilities)?;
+            for batch in spill.read() {
+                let batch = batch?;
+                for &(index, class) in &others {
+                    writer.write_with(
+                        &batch,
+                        &[
+                            ("class", repeated(class, batch.num_rows())),
+                            ("probability", batch.named(&probability_column(index))?.clone()),
+                        ],
+                    )?;
+                }
+            }
+            writer.finish()?;
+        }
+        Ok(())
+    }
+}
+
+/// The haplotypes to classify, individuals' two together, and how many there were to choose from. A model takes
+/// `exactly` as many as it was trained on.
+fn choose_haplotypes(
+    panel: Panel,
+    phased: bool,
+    needs: Needs,
+    exactly: Option<usize>,
+    seed: u64,
+) -> Result<(Vec<Haplotype>, usize)> {
+    if needs.phase && !phased {
+        return Err(Error::Unsupported(
+            "the statistics need phased calls, and these are not; use unphased ones".into(),
+        ));
+    }
+    let diploids = panel
+        .diploids
+        .iter()
+        .filter(|_| panel.phased || !needs.phase)
+        .map(|&sample| Haplotype::pair_of(sample).to_vec());
+    let lone = panel.lone.iter().filter(|_| !needs.diploids).map(|&sample| vec![Haplotype::lone(sample)]);
+    let mut samples: Vec<Vec<Haplotype>> = diploids.chain(lone).collect();
+    let available: usize = samples.iter().map(Vec::len).sum();
+    let (least, most) = exactly.map_or((MIN_HAPLOTYPES, MAX_HAPLOTYPES), |count| (count, count));
+    if available < least {
+        let kind = if needs.diploids { " from outbred diploids" } else { "" };
+        let who = if exactly.is_some() { "the model was trained on" } else { "it needs at least" };
+        return Err(Error::Unsupported(format!("{who} {least} haplotypes{kind}, and there are {available}")));
+    }
+    if available > most {
+        samples.shuffle(&mut stream(seed, "subsample", 0));
+    }
+    Ok((samples.into_iter().flatten().take(most).collect(), available))
+}

@@ -1,0 +1,120 @@
+//! A population's biallelic SNPs, read from sites into the form that the classifier takes.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+
+use crate::analysis::panel::Picker;
+use crate::analysis::survey::Survey;
+use crate::kernel::bits;
+use crate::kernel::random::stream;
+use crate::simulate::scenario::fill_missing;
+use crate::sites::{Alleles, Calls, Genotypes};
+use crate::table::{Columns, contig_runs, value};
+use crate::{Haplotypes, Result};
+
+/// A SNP with a larger share of its haplotypes missing is dropped; the others are filled.
+const MAX_MISSING: f64 = 0.3;
+
+#[derive(Clone, Debug)]
+pub(super) struct SnpReader {
+    pub survey: Arc<Survey>,
+    pub picker: Picker,
+    pub min_minor_count: usize,
+    /// Make allele 1 the derived one, and drop the SNPs where that is not known.
+    pub polarise: bool,
+    pub seed: u64,
+}
+
+/// The SNPs read so far from one contig.
+#[derive(Clone, Debug)]
+pub(super) struct Snps {
+    pub haplotypes: Haplotypes,
+    pub sites: Vec<i64>,
+    pub tally: Tally,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Tally {
+    pub kept: u64,
+    pub too_missing: u64,
+    pub unpolarised: u64,
+    /// Alleles that were filled in the SNPs kept.
+    pub filled: u64,
+}
+
+impl Snps {
+    pub fn new(haplotypes: usize) -> Self {
+        Self { haplotypes: Haplotypes::new(haplotypes), sites: Vec::new(), tally: Tally::default() }
+    }
+
+    pub fn discard_first(&mut self, count: usize) {
+        self.haplotypes.retain(|snp, _| snp >= count);
+        self.sites.drain(..count);
+    }
+}
+
+impl SnpReader {
+    pub fn columns() -> Vec<&'static str> {
+        [&["site", "chrom", "pos", "ancestral"], Alleles::COLUMNS, Genotypes::COLUMNS].concat()
+    }
+
+    /// The stretches of a batch on the contigs that are scanned.
+    pub fn runs(&self, batch: &RecordBatch) -> Result<Vec<(&str, Range<usize>)>> {
+        let scanned = |(chrom, rows)| Some((self.survey.contigs.get_key_value::<str>(chrom)?.0.as_str(), rows));
+        Ok(contig_runs(batch.texts("chrom")?).filter_map(scanned).collect())
+    }
+
+    /// Appends the rows at which the chosen haplotypes have just two alleles, each a single base.
+    pub fn read(&self, batch: &RecordBatch, rows: Range<usize>, snps: &mut Snps) -> Result<()> {
+        let (alleles, genotypes) = (Alleles::new(batch)?, Genotypes::new(batch, self.survey.profiles.len())?);
+        let (sites, positions, ancestral) =
+            (batch.integers("site")?, batch.integers("pos")?, batch.texts("ancestral")?);
+        let (n, mut calls) = (self.picker.count, Calls::default());
+        let (mut row_bits, mut missing) = (vec![0; bits::words(n)], vec![0; bits::words(n)]);
+        for row in rows {
+            genotypes.load(row, &mut calls);
+            if calls.depth() == 0 || !alleles.is_single_base(row) {
+                continue;
+            }
+            let mut present = alleles.of(row).enumerate().filter(|&(allele, _)| self.picker.copies(&calls, allele) > 0);
+            let (Some(first), Some(second), None) = (present.next(), present.next(), present.next()) else { continue };
+            if [first.1, second.1].iter().any(|text| text.len() != 1 || *text == "*") {
+                continue;
+            }
+            missing.fill(0);
+            self.picker.each_missing(&calls, |haplotype| bits::set(&mut missing, haplotype));
+            let unknown = bits::count(missing.iter().copied());
+            if f64::from(unknown) > MAX_MISSING * n as f64 {
+                snps.tally.too_missing += 1;
+                continue;
+            }
+            let one = match value(ancestral, row).filter(|_| self.polarise) {
+                Some(ancestral) if ancestral == second.1 => first.0,
+                ancestral if self.polarise && ancestral != Some(first.1) => {
+                    snps.tally.unpolarised += 1;
+                    continue;
+                }
+                _ => second.0,
+            };
+            row_bits.fill(0);
+            self.picker.each_among(
+                &calls,
+                |copy, word| calls.carriers(one, copy, word),
+                |haplotype| bits::set(&mut row_bits, haplotype),
+            );
+            if unknown > 0 {
+                fill_missing(&mut row_bits, &missing, n, &mut stream(self.seed, "fill", positions[row] as u64));
+            }
+            let copies = bits::count(row_bits.iter().copied()) as usize;
+            if copies.min(n - copies) >= self.min_minor_count {
+                snps.haplotypes.push(positions[row] as f64).copy_from_slice(&row_bits);
+                snps.sites.push(sites[row]);
+                snps.tally.kept += 1;
+                snps.tally.filled += u64::from(unknown);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,163 @@
+//! The operator that drops sites, and counts why.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use arrow::array::{BooleanArray, RecordBatch};
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::SchemaRef;
+use serde::Serialize;
+
+use crate::Result;
+use crate::error::require;
+use crate::flow::{Emit, Operator, map_batches};
+use crate::lake::{Batches, Cohort};
+use crate::region::{Mask, Region};
+use crate::sites::AlleleCounts;
+use crate::table::{Columns, value};
+
+/// Limits on each site, pooled over the chosen populations.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, clap::Args)]
+pub struct Thresholds {
+    /// Leave out sites whose alleles, apart from the commonest, have a lower frequency
+    #[arg(long, value_name = "FREQUENCY")]
+    pub min_maf: Option<f64>,
+    /// Leave out sites where a larger share of the samples has no call
+    #[arg(long, value_name = "SHARE")]
+    pub max_missing: Option<f64>,
+    /// Leave out sites with a lower QUAL; those with none stay
+    #[arg(long, value_name = "QUAL")]
+    pub min_qual: Option<f64>,
+}
+
+impl Thresholds {
+    pub(super) fn validate(&self) -> Result<()> {
+        require!(self.min_maf.is_none_or(|maf| (0.0..=0.5).contains(&maf)), "--min-maf must be from 0 to 0.5");
+        require!(
+            self.max_missing.is_none_or(|share| (0.0..=1.0).contains(&share)),
+            "--max-missing must be from 0 to 1"
+        );
+        require!(self.min_qual.is_none_or(f64::is_finite), "--min-qual must be a number");
+        Ok(())
+    }
+
+    pub(super) fn pools_populations(&self) -> bool {
+        self.min_maf.or(self.max_missing).is_some()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct SiteFilter {
+    cohort: Arc<Cohort>,
+    populations: Vec<usize>,
+    /// In the chosen populations.
+    samples: usize,
+    pub region: Option<Region>,
+    /// Each with the name of its filter.
+    pub masks: Arc<Vec<(&'static str, Mask)>>,
+    pub thresholds: Thresholds,
+    /// Keep the sites whose FILTER failed.
+    pub include_failed: bool,
+    removed: Arc<Mutex<BTreeMap<&'static str, u64>>>,
+}
+
+impl SiteFilter {
+    pub fn new(cohort: Arc<Cohort>, populations: Vec<usize>, region: Option<Region>, thresholds: Thresholds) -> Self {
+        let members = cohort.members();
+        let samples = populations.iter().map(|&population| members[population].len()).sum();
+        Self {
+            cohort,
+            populations,
+            samples,
+            region,
+            masks: Arc::default(),
+            thresholds,
+            include_failed: false,
+            removed: Arc::default(),
+        }
+    }
+
+    /// The same filter, with counts of its own.
+    pub fn restarted(&self) -> Self {
+        Self { removed: Arc::default(), ..self.clone() }
+    }
+
+    /// The sites of the region that each filter removed; a site counts under the first that it fails.
+    pub fn removed(&self) -> serde_json::Value {
+        self.removed.lock().map_or(serde_json::Value::Null, |removed| serde_json::json!(*removed))
+    }
+
+    fn apply(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let (chroms, positions, filters) = (batch.texts("chrom")?, batch.integers("pos")?, batch.texts("filter")?);
+        let qualities = self.thresholds.min_qual.map(|_| batch.floats("qual")).transpose()?;
+        let counts = self
+            .thresholds
+            .pools_populations()
+            .then(|| AlleleCounts::new(batch, self.cohort.populations.len()))
+            .transpose()?;
+        let (mut removed, mut totals) = (BTreeMap::new(), Vec::new());
+        let mut failure = |row: usize| {
+            if !self.include_failed && value(filters, row).is_some_and(|filter| filter != "PASS") {
+                return Some("filter");
+            }
+            let covers =
+                |mask: &Mask| mask.get(chroms.value(row)).is_some_and(|intervals| intervals.contains(positions[row]));
+            if let Some((name, _)) = self.masks.iter().find(|(_, mask)| covers(mask)) {
+                return Some(*name);
+            }
+            if qualities
+                .and_then(|qualities| value(qualities, row))
+                .zip(self.thresholds.min_qual)
+                .is_some_and(|(qual, least)| qual < least)
+            {
+                return Some("min_qual");
+            }
+            let counts = counts.as_ref()?;
+            if self.thresholds.max_missing.is_some_and(|most| self.missing_share(counts, row) > most + 1e-12) {
+                return Some("max_missing");
+            }
+            counts.totals(row, &self.populations, &mut totals);
+            let (all, commonest) = (totals.iter().sum::<u64>(), totals.iter().copied().max().unwrap_or(0));
+            (((all - commonest) as f64 / all.max(1) as f64) < self.thresholds.min_maf? - 1e-12).then_some("min_maf")
+        };
+        let keep = |row: usize| {
+            self.region.as_ref().is_none_or(|region| region.contains(chroms.value(row), positions[row]))
+                && failure(row).inspect(|&name| *removed.entry(name).or_insert(0) += 1).is_none()
+        };
+        let keep = BooleanArray::new((0..batch.num_rows()).map(keep).collect(), None);
+        if let Ok(mut all) = self.removed.lock() {
+            removed.into_iter().for_each(|(name, count)| *all.entry(name).or_default() += count);
+        }
+        Ok(filter_record_batch(batch, &keep)?)
+    }
+
+    /// Of the samples; or of the populations, where there are only counts.
+    fn missing_share(&self, counts: &AlleleCounts, row: usize) -> f64 {
+        let called = self.populations.iter().map(|&population| counts.tally(row, population).individuals as usize);
+        match self.samples {
+            0 => called.filter(|&called| called == 0).count() as f64 / self.populations.len() as f64,
+            samples => 1.0 - called.sum::<usize>() as f64 / samples as f64,
+        }
+    }
+}
+
+impl Operator for SiteFilter {
+    fn name(&self) -> &str {
+        "site filter"
+    }
+
+    fn columns(&self) -> Vec<&str> {
+        let mut columns = vec!["chrom", "pos", "filter"];
+        columns.extend(self.thresholds.min_qual.map(|_| "qual"));
+        columns.extend(AlleleCounts::COLUMNS.iter().filter(|_| self.thresholds.pools_populations()));
+        columns
+    }
+
+    fn schema(&self, input: &SchemaRef) -> SchemaRef {
+        input.clone()
+    }
+
+    fn run(&self, input: Batches, emit: Emit) -> Result<()> {
+        map_batches(input, emit, |batch| self.apply(batch))
+    }
+}

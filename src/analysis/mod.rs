@@ -1,0 +1,155 @@
+//! The analyses: each wraps a method in an operator, runs it over the lake, and publishes the result.
+//!
+//! All follow one course: map each partition, fit something small to the whole, then score and write.
+
+pub mod classify;
+mod diversity;
+pub mod env;
+mod filter;
+pub mod fst;
+mod panel;
+mod rates;
+pub mod scan;
+mod selection;
+mod survey;
+pub mod tmrca;
+pub mod tsel;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+pub use filter::Thresholds;
+pub use rates::Rates;
+pub use selection::{Selection, SelectionOptions};
+
+use crate::lake::{Job, Lake, Outcome, Output};
+use crate::{Error, Result, Session};
+
+/// Which stored result stands in for one that is asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reuse {
+    /// One made from the same data with the same options.
+    Identical,
+    /// Also one made from the same sites with other options of its method, which the user once chose.
+    SameSites,
+}
+
+impl Reuse {
+    /// For a step that another command implies: options left at their defaults do not displace an earlier choice.
+    fn implied<T: Default + Serialize>(options: &T) -> Self {
+        if json!(options) == json!(T::default()) { Self::SameSites } else { Self::Identical }
+    }
+}
+
+/// What became of an analysis, for all populations or for one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Step {
+    pub analysis: &'static str,
+    pub population: Option<String>,
+    pub status: Status,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Status {
+    Done,
+    /// The lake already had it.
+    Current,
+    /// The data cannot support it, for this reason.
+    Skipped(String),
+}
+
+/// A lake, and the sites and populations in it that analyses will use.
+#[derive(Debug)]
+pub struct Study<'a> {
+    pub session: &'a Session,
+    pub lake: &'a mut Lake,
+    pub selection: Selection,
+}
+
+impl<'a> Study<'a> {
+    pub fn new(session: &'a Session, lake: &'a mut Lake, options: &SelectionOptions) -> Result<Self> {
+        Ok(Self { selection: Selection::new(session, lake, options)?, session, lake })
+    }
+
+    fn job(&self, analysis: &'static str, population: Option<usize>, method: Value) -> Job {
+        Job {
+            analysis,
+            run: self.selection.run.clone(),
+            population: population.map(|population| self.selection.cohort.populations[population].clone()),
+            parameters: json!({ "sites": self.selection.describe(population.is_some()), "method": method }),
+            seed: self.session.seed,
+            needs: Vec::new(),
+        }
+    }
+
+    fn stored(&self, job: &Job) -> Option<&Outcome> {
+        self.lake.manifest().outcome(job.analysis, &job.run, job.population.as_deref())
+    }
+
+    /// Unless the lake has the job's result, lets `make` write it and publishes it with the summary that `make` returns.
+    fn perform(
+        &mut self,
+        job: Job,
+        reuse: Reuse,
+        make: impl FnOnce(&Self, &mut Output) -> Result<Value>,
+    ) -> Result<Step> {
+        let (analysis, population) = (job.analysis, job.population.clone());
+        let withheld = |summary: &Value| summary["withheld"].as_str().map(|reason| Status::Skipped(reason.into()));
+        let serves = |stored: &&Outcome| {
+            let made = &stored.provenance;
+            let same_sites = (&made.parameters["sites"], made.seed, made.version.as_str())
+                == (&job.parameters["sites"], job.seed, crate::VERSION);
+            stored.fingerprint == self.lake.fingerprint(&job) || (reuse == Reuse::SameSites && same_sites)
+        };
+        if let Some(stored) = self.stored(&job).filter(serves) {
+            return Ok(Step {
+                analysis,
+                population,
+                status: withheld(&stored.provenance.summary).unwrap_or(Status::Current),
+            });
+        }
+        let mut output = self.lake.begin(job)?;
+        let status = match make(self, &mut output) {
+            Ok(mut summary) => {
+                summary["sites_removed"] = self.selection.removed();
+                let status = withheld(&summary).unwrap_or(Status::Done);
+                for stale in output.publish(self.lake, summary)? {
+                    self.session.notice(format!(
+                        "removed a {} result that was made from the earlier {analysis}",
+                        stale.analysis
+                    ));
+                }
+                status
+            }
+            Err(Error::Unsupported(reason)) => Status::Skipped(reason),
+            Err(error) => return Err(error),
+        };
+        Ok(Step { analysis, population, status })
+    }
+
+    /// Runs a step for each chosen population.
+    fn each_population(
+        &mut self,
+        analysis: &'static str,
+        mut step: impl FnMut(&mut Self, usize) -> Result<Step>,
+    ) -> Result<Vec<Step>> {
+        if self.selection.populations.is_empty() {
+            return Ok(vec![Step {
+                analysis,
+                population: None,
+                status: Status::Skipped("the lake has no samples".into()),
+            }]);
+        }
+        self.selection.populations.clone().into_iter().map(|population| step(self, population)).collect()
+    }
+
+    /// Fails as unsupported unless there are populations to compare.
+    fn require_several_populations(&self) -> Result<()> {
+        match self.selection.populations.len() {
+            0 | 1 => Err(Error::Unsupported(
+                "it compares populations, and there are fewer than two; group the samples with --popmap".into(),
+            )),
+            _ => Ok(()),
+        }
+    }
+}

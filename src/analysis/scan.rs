@@ -1,0 +1,73 @@
+//! The main job: every analysis that the data allow.
+
+use std::path::PathBuf;
+
+use super::classify::ClassifyOptions;
+use super::env::EnvOptions;
+use super::fst::FstOptions;
+use super::tmrca::TmrcaOptions;
+use super::tsel::TselOptions;
+use super::{Rates, Reuse, Step, Study};
+use crate::Result;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Method {
+    Fst,
+    Env,
+    Tsel,
+    Sweeps,
+}
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Analyses")]
+pub struct ScanOptions {
+    /// A table with a header, and a row for each population: its name and its values
+    #[arg(long, value_name = "FILE")]
+    pub covariates: Option<PathBuf>,
+    /// Run only these
+    #[arg(long, value_enum, value_delimiter = ',', value_name = "METHODS")]
+    pub only: Vec<Method>,
+    /// Run the haplotype scans on contigs that are as sparse as array or RAD data, for which they do not hold
+    #[arg(long)]
+    pub allow_sparse: bool,
+    #[command(flatten)]
+    pub rates: Rates,
+}
+
+impl Study<'_> {
+    /// Makes what the lake lacks. A result that the user made with options of its own stays, unless these bear on it.
+    pub fn scan(&mut self, options: &ScanOptions) -> Result<Vec<Step>> {
+        let wanted = |method| options.only.is_empty() || options.only.contains(&method);
+        let env = EnvOptions {
+            covariates: options.covariates.clone().filter(|_| wanted(Method::Env)),
+            ..EnvOptions::default()
+        };
+        let times = TmrcaOptions {
+            rates: options.rates.clone(),
+            allow_sparse: options.allow_sparse,
+            ..TmrcaOptions::default()
+        };
+        let classify = ClassifyOptions {
+            rates: options.rates.clone(),
+            allow_sparse: options.allow_sparse,
+            ..ClassifyOptions::default()
+        };
+        let design = self.design(&env)?;
+        options.rates.resolve(self)?;
+
+        let mut steps = Vec::new();
+        if wanted(Method::Fst) {
+            steps.push(self.fst(&FstOptions::default(), Reuse::SameSites)?);
+        }
+        if wanted(Method::Env) {
+            steps.push(self.env(&design, Reuse::implied(&env))?);
+        }
+        if wanted(Method::Tsel) {
+            steps.extend(self.tsel(&TselOptions { times, ..TselOptions::default() }, Reuse::SameSites)?);
+        }
+        if wanted(Method::Sweeps) {
+            steps.extend(self.classify(&classify, Reuse::implied(&classify))?);
+        }
+        Ok(steps)
+    }
+}

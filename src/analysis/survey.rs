@@ -1,0 +1,222 @@
+//! What the haplotype methods must know first: which sequence is callable, and what kind of calls each sample has.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use indicatif::ProgressBar;
+
+use super::{Selection, Study};
+use crate::flow::each_batch;
+use crate::kernel::bits;
+use crate::method::diversity::Diversity;
+use crate::region::Intervals;
+use crate::session::plural;
+use crate::sites::{AlleleCounts, Alleles, Calls, Genotypes};
+use crate::table::{Columns, UNPLACED, contig_runs};
+use crate::{Error, Result};
+
+/// A stretch with no record is masked if it is longer than this, and than [`GAP_SPACINGS`] median spacings. Such
+/// stretches are assembly gaps or lie outside a regional file, and they look exactly like sweeps.
+const GAP_BP: i64 = 20_000;
+const GAP_SPACINGS: i64 = 100;
+/// A contig is scanned if it has this much callable sequence, and records in half of its callable 2-kb segments.
+const MIN_CALLABLE_BP: i64 = 100_000;
+const DENSITY_BP: i64 = 2000;
+
+#[derive(Clone, Debug)]
+pub(super) struct Callable {
+    pub intervals: Intervals,
+    /// The file lists invariant sites, so within the intervals only the bases with a record are callable.
+    pub all_sites: bool,
+    pub bases: i64,
+    dense: bool,
+}
+
+/// One sample's calls at single-base records.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Profile {
+    /// Records at which the first copy, or a second that the call has, is missing.
+    pub missing: u64,
+    pub haploid: u64,
+    pub polyploid: u64,
+    pub heterozygous: u64,
+    pub unphased: u64,
+}
+
+/// Over the contigs that are scanned.
+#[derive(Debug, Default)]
+pub(super) struct Survey {
+    pub contigs: HashMap<String, Callable>,
+    /// Their names, in the lake's order.
+    pub order: Vec<String>,
+    /// Single-base records.
+    pub records: u64,
+    pub profiles: Vec<Profile>,
+    /// For each population: its summed π, and the records at which it has two called alleles.
+    pub diversity: Vec<(f64, u64)>,
+    sparse_allowed: bool,
+}
+
+impl Survey {
+    pub fn callable_bases(&self) -> f64 {
+        self.contigs.values().map(|contig| contig.bases).sum::<i64>() as f64
+    }
+
+    /// A population's π a callable base.
+    pub fn heterozygosity(&self, population: usize) -> f64 {
+        let (pi, records) = self.diversity[population];
+        pi / records.max(1) as f64 * self.records as f64 / self.callable_bases()
+    }
+
+    fn tally(&mut self, batch: &RecordBatch, selection: &Selection) -> Result<()> {
+        let (alleles, genotypes) = (Alleles::new(batch)?, Genotypes::new(batch, self.profiles.len())?);
+        let (counts, mut calls) = (AlleleCounts::new(batch, self.diversity.len())?, Calls::default());
+        let runs = contig_runs(batch.texts("chrom")?).filter(|(chrom, _)| self.contigs.contains_key(*chrom));
+        for row in runs.flat_map(|(_, rows)| rows).filter(|&row| alleles.is_single_base(row)) {
+            self.records += 1;
+            genotypes.load(row, &mut calls);
+            for word in 0..calls.width() {
+                let (first, second, heterozygous) =
+                    (calls.called(0, word), calls.present(1, word), calls.heterozygous(word));
+                let whole = first & (!second | calls.called(1, word));
+                bits::each_in_word(word, calls.present(0, word) & !whole, |sample| self.profiles[sample].missing += 1);
+                bits::each_in_word(word, first & !second, |sample| self.profiles[sample].haploid += 1);
+                bits::each_in_word(word, whole & calls.present(2, word), |sample| self.profiles[sample].polyploid += 1);
+                bits::each_in_word(word, heterozygous, |sample| self.profiles[sample].heterozygous += 1);
+                bits::each_in_word(word, heterozygous & calls.unphased(1, word), |sample| {
+                    self.profiles[sample].unphased += 1
+                });
+            }
+            for &population in &selection.populations {
+                let (counts, mut site) = (counts.of(row, population), Diversity::default());
+                site.add(counts);
+                self.diversity[population].0 += site.pi;
+                self.diversity[population].1 += u64::from(counts.iter().sum::<u32>() >= 2);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The records of one contig so far.
+#[derive(Default)]
+struct Spacing {
+    chrom: String,
+    first: i64,
+    last: i64,
+    records: u64,
+    invariant: u64,
+    /// Distinct positions with a single-base record, and the last of them.
+    bases: (i64, i64),
+    occupied: u64,
+    /// The count of each distance between neighbours, and the stretches that may be gaps.
+    distances: BTreeMap<i64, u64>,
+    gaps: Vec<(i64, i64)>,
+}
+
+impl Spacing {
+    fn add(&mut self, pos: i64, invariant: bool, single_base: bool) {
+        if self.records == 0 {
+            (self.first, self.occupied) = (pos, 1);
+        } else if pos > self.last {
+            *self.distances.entry(pos - self.last).or_default() += 1;
+            self.occupied += u64::from((pos - 1) / DENSITY_BP != (self.last - 1) / DENSITY_BP);
+            self.gaps.extend((pos - self.last - 1 > GAP_BP).then_some((self.last + 1, pos - 1)));
+        }
+        if single_base && pos > self.bases.1 {
+            self.bases = (self.bases.0 + 1, pos);
+        }
+        (self.last, self.records, self.invariant) = (pos, self.records + 1, self.invariant + u64::from(invariant));
+    }
+
+    /// `None` if too little is callable.
+    fn callable(&self, selection: &Selection) -> Option<Callable> {
+        if self.last - self.first < MIN_CALLABLE_BP - 1 || self.chrom == UNPLACED {
+            return None;
+        }
+        let (total, mut seen) = (self.distances.values().sum::<u64>(), 0);
+        let (&median, _) = self.distances.iter().find(|&(_, count)| {
+            seen += count;
+            2 * seen >= total
+        })?;
+        let gaps = self.gaps.iter().copied().filter(|(start, end)| end - start + 1 > GAP_SPACINGS * median);
+        let intervals = gaps
+            .chain(selection.excluded(&self.chrom).iter())
+            .collect::<Intervals>()
+            .gaps(self.first.max(1), self.last);
+        let (all_sites, length) =
+            (median == 1 && 2 * self.invariant > self.records, intervals.overlap(self.first, self.last));
+        let dense = intervals.windows(DENSITY_BP).nth(2 * self.occupied as usize).is_none();
+        (length >= MIN_CALLABLE_BP).then_some(Callable {
+            intervals,
+            all_sites,
+            bases: if all_sites { self.bases.0 } else { length },
+            dense,
+        })
+    }
+}
+
+impl Study<'_> {
+    /// Surveys the selected sites, once. Array and RAD data are unsupported, unless `allow_sparse` is set.
+    pub(super) fn survey(&self, allow_sparse: bool) -> Result<Arc<Survey>> {
+        if self.selection.cohort.has_only_counts() {
+            return Err(Error::Unsupported("it needs genotypes, and the lake has only counts".into()));
+        }
+        let survey = match self.selection.survey.get() {
+            Some(survey) if survey.sparse_allowed == allow_sparse => survey.clone(),
+            _ => Arc::new(self.take_survey(allow_sparse)?),
+        };
+        self.selection.survey.get_or_init(|| survey.clone());
+        if survey.contigs.is_empty() {
+            return Err(Error::Unsupported(
+                "it needs whole-genome data: 100 kb of a chromosome with a record in half of its 2-kb segments. These sites are \
+                 as sparse as array or RAD data, or have no positions (--allow-sparse lifts the rule on density)"
+                    .into(),
+            ));
+        }
+        Ok(survey)
+    }
+
+    fn take_survey(&self, sparse_allowed: bool) -> Result<Survey> {
+        let (selection, cohort) = (&self.selection, &self.selection.cohort);
+        let progress = self.session.progress("Finding the callable sequence", selection.rows());
+        let (profiles, diversity) =
+            (vec![Profile::default(); cohort.samples.len()], vec![(0.0, 0); cohort.populations.len()]);
+        let (mut survey, mut spacing, mut skipped) =
+            (Survey { profiles, diversity, sparse_allowed, ..Survey::default() }, Spacing::default(), 0u64);
+        let mut close =
+            |spacing: Spacing| match spacing.callable(selection).filter(|callable| callable.dense || sparse_allowed) {
+                Some(callable) => {
+                    survey.order.push(spacing.chrom.clone());
+                    survey.contigs.insert(spacing.chrom, callable);
+                }
+                None => skipped += u64::from(spacing.records > 0),
+            };
+        each_batch(self.session, &selection.plan(Alleles::COLUMNS, &ProgressBar::hidden())?, |batch| {
+            let (alleles, positions) = (Alleles::new(batch)?, batch.integers("pos")?);
+            for (chrom, rows) in contig_runs(batch.texts("chrom")?) {
+                if chrom != spacing.chrom {
+                    close(std::mem::replace(&mut spacing, Spacing { chrom: chrom.into(), ..Spacing::default() }));
+                }
+                rows.for_each(|row| {
+                    spacing.add(positions[row], alleles.is_invariant(row), alleles.is_single_base(row))
+                });
+            }
+            Ok(())
+        })?;
+        close(spacing);
+        if !survey.contigs.is_empty() {
+            let columns = [Alleles::COLUMNS, Genotypes::COLUMNS, AlleleCounts::COLUMNS].concat();
+            each_batch(self.session, &selection.plan(&columns, &progress)?, |batch| survey.tally(batch, selection))?;
+            drop(progress);
+            if skipped > 0 {
+                self.session.notice(format!(
+                    "the haplotype scans leave out {} with too little or too sparse sequence",
+                    plural(skipped, "contig")
+                ));
+            }
+        }
+        Ok(survey)
+    }
+}

@@ -1,0 +1,228 @@
+//! Pairwise coalescence times and their features.
+
+mod chunk;
+mod homozygosity;
+mod operator;
+mod pairs;
+mod times;
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use indicatif::ProgressBar;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use chunk::{BINS, Chunk, Chunker};
+use operator::Decoder;
+pub use pairs::Pairs;
+use times::Tabulator;
+
+use super::panel::{Haplotype, Picker};
+use super::rates::ResolvedRates;
+use super::{Rates, Reuse, Step, Study};
+use crate::flow::{Spill, each_batch};
+use crate::kernel::bits;
+use crate::kernel::smc::{Bin, LANES};
+use crate::kernel::summary::thin;
+use crate::lake::Output;
+use crate::method::tsel::{Hmm, Stretch, learn};
+use crate::session::compute;
+use crate::table::{Table, floats, repeated};
+use crate::{Error, Result};
+
+/// EM sees at most this many stretches of sixteen pairs, each of this many chunks: about 500 Mb of pairs for humans.
+const EM_STRETCHES: usize = 32;
+const EM_CHUNKS: i64 = 4;
+
+#[derive(Clone, Debug, Default, Serialize, clap::Args)]
+#[command(next_help_heading = "Coalescence times")]
+pub struct TmrcaOptions {
+    /// `within` each individual, `all` pairs, or a seeded choice of N; the last two need phase
+    #[arg(long, default_value = "within", value_name = "within|all|N")]
+    pub pairs: Pairs,
+    /// Also store each pair's times, in the table `tmrca`
+    #[arg(long)]
+    pub keep_pairs: bool,
+    /// Assume a constant size, and do not fit the history or the recombination rate
+    #[arg(long)]
+    pub no_learning: bool,
+    /// Scan contigs that are as sparse as array or RAD data, for which the model does not hold
+    #[arg(long)]
+    pub allow_sparse: bool,
+    #[command(flatten)]
+    pub rates: Rates,
+}
+
+impl Study<'_> {
+    pub fn tmrca(&mut self, options: &TmrcaOptions, reuse: Reuse) -> Result<Vec<Step>> {
+        let rates = options.rates.resolve(self)?;
+        self.each_population("tmrca", |study, population| study.tmrca_of(population, options, &rates, reuse))
+    }
+
+    pub(super) fn tmrca_of(
+        &mut self,
+        population: usize,
+        options: &TmrcaOptions,
+        rates: &ResolvedRates,
+        reuse: Reuse,
+    ) -> Result<Step> {
+        let mut method = json!(options);
+        method["rates"] = rates.describe();
+        self.perform(self.job("tmrca", Some(population), method), reuse, |study, output| {
+            study.infer_times(population, options, rates, output)
+        })
+    }
+
+    fn infer_times(
+        &self,
+        population: usize,
+        options: &TmrcaOptions,
+        rates: &ResolvedRates,
+        output: &mut Output,
+    ) -> Result<Value> {
+        let (survey, cohort) = (self.survey(options.allow_sparse)?, self.selection.cohort.clone());
+        let (name, heterozygosity) = (cohort.populations[population].clone(), survey.heterozygosity(population));
+        let pairs = options.pairs.choose(&self.panel(&survey, population, 0.0), self.session.seed)?;
+        if !(1e-7..0.2).contains(&heterozygosity) {
+            return Err(Error::Unsupported(format!(
+                "a heterozygosity of {heterozygosity:.2e} a base is outside what the model can use"
+            )));
+        }
+        let haplotypes: Vec<Haplotype> = pairs.iter().flatten().copied().collect::<BTreeSet<_>>().into_iter().collect();
+        let place = |haplotype: &Haplotype| haplotypes.partition_point(|other| other < haplotype);
+        let mut decoder = Decoder {
+            picker: Picker::new(&haplotypes, cohort.samples.len()),
+            pairs: pairs.iter().map(|[a, b]| (place(a), place(b))).collect(),
+            within: pairs.partition_point(|[a, b]| a.sample == b.sample),
+            hmm: Hmm::new(heterozygosity, rates.mutation, rates.recombination),
+            map: rates.map.clone(),
+            tabulator: Tabulator {
+                table: Table::TmrcaFeatures,
+                population: name.clone(),
+                cohort,
+                pairs: Arc::new(pairs),
+            },
+            scratch: output.work.path().into(),
+            masked: Arc::default(),
+            survey,
+        };
+        if let Some(chrom) =
+            decoder.survey.order.iter().find(|chrom| rates.map.as_ref().is_some_and(|map| !map.covers(chrom)))
+        {
+            self.session.notice(format!("the genetic map lacks {chrom:?}, so its mean rate is used there"));
+        }
+
+        let tables: &[Table] =
+            if options.keep_pairs { &[Table::TmrcaFeatures, Table::Tmrca] } else { &[Table::TmrcaFeatures] };
+        let progress = self.session.progress(
+            format!("{name}: coalescence times of {} pairs", decoder.pairs.len()),
+            self.selection.rows() * tables.len() as u64,
+        );
+        let mut rounds = 0;
+        if !options.no_learning {
+            let stretches = self.em_sample(&decoder)?;
+            let learnt = compute(|| learn(&decoder.hmm, &stretches, !rates.recombination_given));
+            (decoder.hmm, rounds) = (learnt.hmm, learnt.log_likelihoods.len() - 1);
+        }
+        for &table in tables {
+            (decoder.tabulator.table, decoder.masked) = (table, Arc::default());
+            let spill =
+                Spill::write(self.session, &self.selection.through(decoder.clone(), &progress)?, output.work.path())?;
+            output.table_of(table, spill.read())?;
+        }
+        drop(progress);
+
+        let hmm = &decoder.hmm;
+        let mut epochs: Vec<(f64, f64)> = hmm.grid.into_iter().zip(hmm.sizes).collect();
+        epochs.dedup_by_key(|epoch| epoch.1);
+        write_history(output, &name, "tmrca", &epochs)?;
+        output.model(hmm)?;
+        let homozygous_bp = decoder.masked.load(Ordering::Relaxed) * BINS as u64 * u64::from(hmm.bin_bp);
+        if homozygous_bp > 0 {
+            self.session.notice(format!(
+                "{name}: left out {:.1} Mb of individuals' long runs of homozygosity",
+                homozygous_bp as f64 / 1e6
+            ));
+        }
+        Ok(json!({
+            "pairs": decoder.pairs.len(),
+            "callable_bp": decoder.survey.callable_bases(),
+            "heterozygosity": heterozygosity,
+            "bin_bp": hmm.bin_bp,
+            "recombination_rate": hmm.recombination_rate,
+            "em_rounds": rounds,
+            "homozygous_run_bp": homozygous_bp,
+        }))
+    }
+
+    /// Evenly spaced stretches of the genome, each with its turn of the groups of pairs.
+    fn em_sample(&self, decoder: &Decoder) -> Result<Vec<Stretch>> {
+        let (survey, span) = (&decoder.survey, i64::from(decoder.hmm.bin_bp) * BINS as i64 * EM_CHUNKS);
+        let all: Vec<(&str, i64)> = survey
+            .order
+            .iter()
+            .flat_map(|chrom| survey.contigs[chrom].intervals.windows(span).map(move |at| (chrom.as_str(), at)))
+            .collect();
+        let wanted: HashSet<(&str, i64)> =
+            thin(all.len() as u64, EM_STRETCHES as u64).map(|index| all[index as usize]).collect();
+        let groups = decoder.pairs.len().div_ceil(LANES);
+        let mut turns = (0..groups).cycle();
+        let mut stretches = Vec::new();
+        let mut close = |chunks: &mut Vec<(&str, Chunk)>| {
+            let alike: Vec<Vec<u64>> =
+                chunks.iter().map(|(_, chunk)| homozygosity::alike(chunk, &decoder.pairs[..decoder.within])).collect();
+            let masked = homozygosity::runs(&alike, EM_CHUNKS as usize);
+            for group in
+                turns.by_ref().take(if chunks.is_empty() { 0 } else { groups.min(EM_STRETCHES / wanted.len()) })
+            {
+                let pairs = &decoder.pairs[group * LANES..decoder.pairs.len().min((group + 1) * LANES)];
+                let mut bins = vec![Bin::default(); chunks.len() * BINS];
+                for (((_, chunk), bins), masked) in chunks.iter().zip(bins.chunks_exact_mut(BINS)).zip(&masked) {
+                    chunk.observe(
+                        pairs,
+                        |lane| group * LANES + lane < decoder.within && bits::get(masked, group * LANES + lane),
+                        bins,
+                    );
+                }
+                stretches.push(Stretch { bins, lanes: pairs.len() });
+            }
+            chunks.clear();
+        };
+        let (mut chunker, mut open) =
+            (Chunker::new(survey, &decoder.picker, decoder.hmm.bin_bp), Vec::<(&str, Chunk)>::new());
+        let mut take = |(chrom, chunk): (_, Chunk)| {
+            if open.last().is_some_and(|(last_chrom, last)| {
+                (*last_chrom, last.index / EM_CHUNKS) != (chrom, chunk.index / EM_CHUNKS)
+            }) {
+                close(&mut open);
+            }
+            open.push((chrom, chunk));
+        };
+        each_batch(self.session, &self.selection.plan(&Chunker::columns(), &ProgressBar::hidden())?, |batch| {
+            chunker
+                .push(batch, |chrom, index| wanted.contains(&(chrom, index / EM_CHUNKS)))?
+                .into_iter()
+                .for_each(&mut take);
+            Ok(())
+        })?;
+        chunker.finish().into_iter().for_each(take);
+        close(&mut open);
+        Ok(stretches)
+    }
+}
+
+/// Adds `(start, size)` epochs to the table `histories`.
+pub(super) fn write_history(output: &mut Output, population: &str, source: &str, epochs: &[(f64, f64)]) -> Result<()> {
+    let [starts, sizes] = [floats(epochs.iter().map(|epoch| epoch.0)), floats(epochs.iter().map(|epoch| epoch.1))];
+    output.table(
+        Table::Histories,
+        &Table::Histories.batch(vec![
+            repeated(population, epochs.len()),
+            repeated(source, epochs.len()),
+            starts,
+            sizes,
+        ])?,
+    )
+}

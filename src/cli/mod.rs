@@ -1,0 +1,172 @@
+//! The command line: each subcommand parses its options, calls the library and prints.
+
+mod analyse;
+mod demo;
+mod evaluate;
+mod export;
+mod features;
+mod import;
+mod info;
+mod scan;
+mod scenario;
+mod simulate;
+mod sql;
+mod train;
+
+use std::error::Error as _;
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use arrow::array::RecordBatch;
+use clap::{Parser, Subcommand};
+use sweeplake::export::{RowFormat, write_file, write_rows};
+use sweeplake::{DEFAULT_SEED, Error, Result, Session};
+
+/// Finds natural selection in genomes: four scans in one pass, stored as Parquet and joined in SQL
+#[derive(Debug, Parser)]
+#[command(
+    version,
+    max_term_width = 120,
+    after_help = "Start with:\n  sweeplake demo\n  sweeplake scan cohort.vcf.gz --popmap populations.tsv"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// The folder that holds the genotypes and results [default: lake; for `demo`, demo-lake]
+    #[arg(long, global = true, value_name = "PATH", help_heading = "Global")]
+    lake: Option<PathBuf>,
+    /// Threads to use; no result depends on it [default: one for each core]
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024), help_heading = "Global")]
+    threads: Option<u16>,
+    /// Memory that sorts and queries may use before they spill to disk, such as 2G
+    #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size, help_heading = "Global")]
+    memory_limit: Option<usize>,
+    /// The seed of every random choice
+    #[arg(long, global = true, value_name = "N", default_value_t = DEFAULT_SEED, help_heading = "Global")]
+    seed: u64,
+    /// Show no progress or notices
+    #[arg(long, short, global = true, help_heading = "Global")]
+    quiet: bool,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Import genotypes, run every analysis that they allow, and show the top candidates
+    #[command(
+        after_help = "Example:\n  sweeplake scan cohort.vcf.gz --popmap populations.tsv --covariates climate.tsv"
+    )]
+    Scan(scan::Args),
+    /// Simulate a small study with planted selection, and scan it
+    #[command(after_help = "Example:\n  sweeplake demo")]
+    Demo,
+    /// Add genotypes or counts to the lake, or regroup its samples
+    #[command(after_help = "Example:\n  sweeplake import chr*.vcf.gz --popmap populations.tsv --min-gq 20")]
+    Import(import::Args),
+    /// Flag sites whose FST is extreme for their heterozygosity
+    #[command(after_help = "Example:\n  sweeplake fst --estimator betahat --alpha 0.01")]
+    Fst(analyse::Args<sweeplake::analysis::fst::FstOptions>),
+    /// Fit the populations' covariance, and give XtX and Bayes factors for covariates
+    #[command(after_help = "Example:\n  sweeplake env --covariates climate.tsv --contrast north=FIN,GBR")]
+    Env(analyse::Args<sweeplake::analysis::env::EnvOptions>),
+    /// Infer pairwise coalescence times and their features
+    #[command(after_help = "Example:\n  sweeplake tmrca --populations CEU --keep-pairs")]
+    Tmrca(analyse::Args<sweeplake::analysis::tmrca::TmrcaOptions>),
+    /// Score 10-kb windows by how unusual their genealogy is
+    #[command(after_help = "Example:\n  sweeplake tsel --reference neutral.bed")]
+    Tsel(analyse::Args<sweeplake::analysis::tsel::TselOptions>),
+    /// Call every fifth SNP neutral, a hard sweep or a soft sweep
+    #[command(after_help = "Example:\n  sweeplake classify --populations CEU,YRI")]
+    Classify(analyse::Args<sweeplake::analysis::classify::ClassifyOptions>),
+    /// Simulate data
+    #[command(subcommand)]
+    Simulate(simulate::Command),
+    /// Print the classifier's statistics for each replicate of an ms file
+    #[command(after_help = "Example:\n  sweeplake features hard.ms --stats paper")]
+    Features(features::Args),
+    /// Fit a sweep classifier, to ms files or to its own simulations
+    #[command(after_help = "Example:\n  sweeplake train --class neutral=neutral.ms --class hard=hard.ms -o model.json")]
+    Train(train::Args),
+    /// Show how a classifier does on labelled replicates, or its coefficients
+    #[command(
+        after_help = "Example:\n  sweeplake evaluate --model model.json --class neutral=neutral.ms --class hard=hard.ms"
+    )]
+    Evaluate(evaluate::Args),
+    /// Query the lake; with no query, start a shell
+    #[command(after_help = "Example:\n  sweeplake sql \"SELECT * FROM candidates LIMIT 10\"")]
+    Sql(sql::Args),
+    /// Write genotypes or results for other tools
+    #[command(after_help = "Example:\n  sweeplake export --format bed --table candidates -o candidates.bed")]
+    Export(export::Args),
+    /// Show what the lake holds, and how each result was made
+    #[command(after_help = "Example:\n  sweeplake info --lake study")]
+    Info,
+}
+
+fn parse_size(text: &str) -> Result<usize, &'static str> {
+    let upper = text.trim().to_uppercase();
+    let bare = upper.trim_end_matches('B').trim_end_matches('I');
+    let power = bare.chars().last().and_then(|unit| "KMGT".find(unit)).map_or(0, |index| index as i32 + 1);
+    let number = bare.trim_end_matches(['K', 'M', 'G', 'T']).trim().parse::<f64>().ok();
+    number
+        .map(|number| (number * 1024f64.powi(power)) as usize)
+        .filter(|&bytes| bytes >= 1 << 20)
+        .ok_or("expected a size of at least 1M, such as 500M or 2G")
+}
+
+pub fn main() -> ExitCode {
+    match run(Cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn is_closed_pipe(error: &Error) -> bool {
+    let inner = match error {
+        Error::Io(error) => Some(error),
+        other => other.source().and_then(|source| source.downcast_ref::<std::io::Error>()),
+    };
+    inner.is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+}
+
+fn run(cli: Cli) -> Result<()> {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(cli.threads.map_or(0, usize::from));
+    pool.build_global().map_err(std::io::Error::other)?;
+    let mut session = Session::new()?;
+    (session.seed, session.memory_limit, session.quiet) = (cli.seed, cli.memory_limit, cli.quiet);
+    let (session, lake) =
+        (&session, &cli.lake.unwrap_or(if matches!(cli.command, Command::Demo) { "demo-lake" } else { "lake" }.into()));
+    match cli.command {
+        Command::Scan(args) => scan::run(session, lake, &args),
+        Command::Demo => demo::run(session, lake),
+        Command::Import(args) => import::run(session, lake, args),
+        Command::Fst(args) => args.run(session, lake, |study, options, reuse| Ok(vec![study.fst(options, reuse)?])),
+        Command::Env(args) => {
+            args.run(session, lake, |study, options, reuse| Ok(vec![study.env(&study.design(options)?, reuse)?]))
+        }
+        Command::Tmrca(args) => args.run(session, lake, |study, options, reuse| study.tmrca(options, reuse)),
+        Command::Tsel(args) => args.run(session, lake, |study, options, reuse| study.tsel(options, reuse)),
+        Command::Classify(args) => args.run(session, lake, |study, options, reuse| study.classify(options, reuse)),
+        Command::Simulate(command) => simulate::run(session, &command),
+        Command::Features(args) => features::run(session, &args),
+        Command::Train(args) => train::run(session, &args),
+        Command::Evaluate(args) => evaluate::run(session, &args),
+        Command::Sql(args) => sql::run(session, lake, &args),
+        Command::Export(args) => export::run(session, lake, &args),
+        Command::Info => info::run(session, lake),
+    }
+}
+
+/// Prints rows on standard output.
+fn show(format: RowFormat, batch: RecordBatch) -> Result<()> {
+    write_file(None, |out| write_rows(format, batch.schema(), [Ok(batch)], out))
+}
+
+/// Prints a line on standard output. Unlike `println!`, it does not panic at a closed pipe.
+fn say(line: impl std::fmt::Display) -> Result<()> {
+    write_file(None, |out| Ok(writeln!(out, "{line}")?))
+}

@@ -1,0 +1,122 @@
+//! The options that describe simulations and statistics, which several commands share.
+
+use std::path::PathBuf;
+
+use sweeplake::import::demes::read_demography;
+use sweeplake::method::trendsetter::{Geometry, StatisticSet};
+use sweeplake::simulate::Demography;
+use sweeplake::simulate::scenario::{Range, Scenario};
+use sweeplake::{Error, Result};
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Scenario (the defaults are the Trendsetter paper's)")]
+pub struct ScenarioArgs {
+    /// Haplotypes in a sample
+    #[arg(long, default_value_t = Scenario::default().haplotypes, value_name = "N")]
+    haplotypes: usize,
+    /// A constant size, in diploids
+    #[arg(long, default_value_t = 10_000.0, value_name = "N")]
+    size: f64,
+    /// A Demes file of size changes; with several, replicates take them in turn
+    #[arg(long, value_name = "FILE", conflicts_with = "size")]
+    demography: Vec<PathBuf>,
+    /// The sampled deme, if a file has several; with several, replicates take them in turn
+    #[arg(long, value_name = "NAME", requires = "demography")]
+    deme: Vec<String>,
+    /// Per base and generation
+    #[arg(long, default_value = "1.25e-8", value_name = "RATE")]
+    mutation_rate: f64,
+    /// Per base and generation
+    #[arg(long, default_value = "1e-8", value_name = "RATE")]
+    recombination_rate: f64,
+    /// Draw each replicate's rate from an exponential with that mean, truncated at three times it
+    #[arg(long)]
+    vary_recombination: bool,
+    /// The advantage of one copy; a range is log-uniform
+    #[arg(long, default_value_t = Scenario::default().selection, value_name = "S|LOW,HIGH")]
+    selection: Range,
+    /// Generations since the allele fixed, or reached its final frequency
+    #[arg(long, default_value_t = Scenario::default().fixation_time, value_name = "T|LOW,HIGH")]
+    fixation_time: Range,
+    /// The frequency from which a soft sweep starts
+    #[arg(long, default_value_t = Scenario::default().start_frequency, value_name = "F|LOW,HIGH")]
+    start_frequency: Range,
+    /// The frequency at which a partial sweep stops
+    #[arg(long, default_value = "0.75", value_name = "F|LOW,HIGH")]
+    end_frequency: Range,
+    /// Lose this share of each replicate's SNPs, in ten runs
+    #[arg(long, default_value_t = 0.0, value_name = "SHARE")]
+    missing_snps: f64,
+}
+
+impl ScenarioArgs {
+    pub fn scenario(&self) -> Result<Scenario> {
+        let demes: Vec<Option<&str>> =
+            if self.deme.is_empty() { vec![None] } else { self.deme.iter().map(|name| Some(name.as_str())).collect() };
+        let each = self.demography.iter().flat_map(|path| demes.iter().map(|&deme| read_demography(path, deme)));
+        let mut histories: Vec<Demography> = each.collect::<Result<_>>()?;
+        if histories.is_empty() {
+            histories.push(
+                Demography::new([(0.0, self.size)])
+                    .ok_or_else(|| Error::Invalid("--size must be at least 1".into()))?,
+            );
+        }
+        let scenario = Scenario {
+            haplotypes: self.haplotypes,
+            histories,
+            mutation_rate: self.mutation_rate,
+            recombination_rate: self.recombination_rate,
+            vary_recombination: self.vary_recombination,
+            selection: self.selection,
+            fixation_time: self.fixation_time,
+            start_frequency: self.start_frequency,
+            end_frequency: self.end_frequency,
+            missing_snps: self.missing_snps,
+            ..Scenario::default()
+        };
+        scenario.validate()?;
+        Ok(scenario)
+    }
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Statistics")]
+pub struct StatisticArgs {
+    /// default, default-unphased, paper, unphased, nine, wide, shic, diploshic, or a list such as pi,r2,haplotypes:51
+    #[arg(long, default_value = "default", value_name = "SET")]
+    stats: String,
+    /// Points on each curve [default: 201; 110 for physical windows]
+    #[arg(long, value_name = "N")]
+    points: Option<usize>,
+    /// SNPs between points
+    #[arg(long, default_value_t = Geometry::default().stride, value_name = "SNPS")]
+    stride: usize,
+    /// SNPs in a window; odd
+    #[arg(long, default_value_t = Geometry::default().window, value_name = "SNPS")]
+    window: usize,
+    /// Bases in a physical window
+    #[arg(long, default_value_t = Geometry::default().window_bp, value_name = "BASES")]
+    window_bp: f64,
+}
+
+impl StatisticArgs {
+    pub fn statistics(&self) -> Result<StatisticSet> {
+        let mut set = StatisticSet::named(&self.stats)?;
+        set.geometry = Geometry {
+            points: self.points.unwrap_or(set.geometry.points),
+            stride: self.stride,
+            window: self.window,
+            window_bp: self.window_bp,
+        };
+        set.validate()?;
+        Ok(set)
+    }
+}
+
+/// Parses `NAME=FILE`.
+pub fn labelled_file(text: &str) -> Result<(String, PathBuf), &'static str> {
+    text.split_once('=')
+        .filter(|(name, _)| !name.is_empty())
+        .map(|(name, path)| (name.into(), path.into()))
+        .ok_or("expected NAME=FILE")
+}

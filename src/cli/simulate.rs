@@ -1,0 +1,115 @@
+//! `simulate`.
+
+use std::fmt::Write as _;
+use std::path::PathBuf;
+
+use rayon::prelude::*;
+use sweeplake::export::simulated::{ms_replicate, vcf_header, vcf_records};
+use sweeplake::export::{Out, write_file};
+use sweeplake::simulate::Genealogy;
+use sweeplake::simulate::scenario::{Class, Scenario};
+use sweeplake::{Error, Result, Session};
+
+use super::scenario::ScenarioArgs;
+
+/// True times are written for loci of this many bases.
+const LOCUS_BP: i64 = 500;
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Replicates of a region with or without selection at its centre, by the coalescent
+    #[command(
+        after_help = "Example:\n  sweeplake simulate sweeps --class hard --selection 0.05 --replicates 100 -o hard.ms"
+    )]
+    Sweeps(SweepArgs),
+}
+
+#[derive(Debug, clap::Args)]
+pub struct SweepArgs {
+    #[arg(long, value_enum)]
+    class: Class,
+    #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=10_000_000))]
+    replicates: u64,
+    /// ms output; or, if it ends in .vcf or .vcf.gz, a VCF with a chromosome for each replicate [default: standard output]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Also write the true TMRCA of each individual's two haplotypes, every 500 bases
+    #[arg(long, value_name = "FILE")]
+    times: Option<PathBuf>,
+    /// Bases in the region
+    #[arg(long, default_value_t = 1_100_000.0, value_name = "BASES")]
+    length: f64,
+    #[command(flatten)]
+    scenario: ScenarioArgs,
+}
+
+pub fn run(session: &Session, command: &Command) -> Result<()> {
+    let Command::Sweeps(args) = command;
+    let scenario = args.scenario.scenario()?;
+    write_file(args.output.as_deref(), |out| match &args.times {
+        Some(path) => write_file(Some(path), |times| write_replicates(session, args, &scenario, out, times)),
+        None => write_replicates(session, args, &scenario, out, &mut std::io::sink()),
+    })
+}
+
+fn write_replicates(session: &Session, args: &SweepArgs, scenario: &Scenario, out: Out, times: Out) -> Result<()> {
+    let vcf = args.output.as_ref().is_some_and(|path| path.to_string_lossy().trim_end_matches(".gz").ends_with(".vcf"));
+    if (vcf || args.times.is_some()) && scenario.haplotypes % 2 == 1 {
+        return Err(Error::Invalid("diploid individuals need an even number of --haplotypes".into()));
+    }
+    let chrom = |index: u64| format!("replicate{}", index + 1);
+    let header = if vcf {
+        let samples: Vec<String> = (1..=scenario.haplotypes / 2).map(|number| format!("ind{number}")).collect();
+        vcf_header(&(0..args.replicates).map(chrom).collect::<Vec<_>>(), &samples)
+    } else {
+        let scale = 4.0 * scenario.histories[0].at(0.0).0 * args.length;
+        let (theta, rho) = ((scale * scenario.mutation_rate) as f32, (scale * scenario.recombination_rate) as f32);
+        format!(
+            "sweeplake {} {} -t {theta} -r {rho} {}\n{}\n",
+            scenario.haplotypes, args.replicates, args.length, session.seed
+        )
+    };
+    out.write_all(header.as_bytes())?;
+    writeln!(times, "chrom\tstart_pos\tend_pos\tsample_a\tsample_b\ttmrca")?;
+
+    let progress = session.progress(format!("Simulating {} replicates", args.class.name()), args.replicates);
+    let replicate = |index: u64| {
+        let mut draw = scenario.draw(args.class, session.seed, index);
+        let genealogy = draw.genealogy(args.length)?;
+        let haplotypes = draw.observe(&genealogy);
+        progress.inc(1);
+        let text = if vcf { vcf_records(&chrom(index), &haplotypes) } else { ms_replicate(&haplotypes, args.length) };
+        Ok((
+            text,
+            args.times.as_ref().map(|_| true_times(&chrom(index), &genealogy, scenario.haplotypes / 2, args.length)),
+        ))
+    };
+    let block = 16 * rayon::current_num_threads() as u64;
+    for first in (0..args.replicates).step_by(block as usize) {
+        for (text, truth) in
+            (first..args.replicates.min(first + block)).into_par_iter().map(replicate).collect::<Result<Vec<_>>>()?
+        {
+            out.write_all(text.as_bytes())?;
+            times.write_all(truth.unwrap_or_default().as_bytes())?;
+        }
+    }
+    Ok(())
+}
+
+/// Each locus takes the time at its middle, and an individual's neighbouring loci with one time make one row.
+fn true_times(chrom: &str, genealogy: &Genealogy, individuals: usize, length: f64) -> String {
+    let pairs: Vec<(usize, usize)> = (0..individuals).map(|individual| (2 * individual, 2 * individual + 1)).collect();
+    let middles = (LOCUS_BP / 2..length as i64).step_by(LOCUS_BP as usize);
+    let loci: Vec<Vec<f64>> = middles.map(|middle| genealogy.pair_times(middle as f64, &pairs)).collect();
+    let mut text = String::new();
+    for individual in 0..individuals {
+        let mut end = 0;
+        for run in loci.chunk_by(|a, b| a[individual] == b[individual]) {
+            let (start, number) = (end + 1, individual + 1);
+            end += run.len() as i64 * LOCUS_BP;
+            writeln!(text, "{chrom}\t{start}\t{end}\tind{number}\tind{number}\t{}", run[0][individual])
+                .unwrap_or_default();
+        }
+    }
+    text
+}

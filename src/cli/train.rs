@@ -1,0 +1,80 @@
+//! `train`.
+
+use std::path::PathBuf;
+
+use sweeplake::export::RowFormat;
+use sweeplake::method::trendsetter::{Examples, Penalty, Settings, Trend, train};
+use sweeplake::replicates::{read_examples, write_model};
+use sweeplake::simulate::scenario::Class;
+use sweeplake::{Error, Result, Session, compute};
+
+use super::scenario::{ScenarioArgs, StatisticArgs, labelled_file};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// A class and its replicates in ms format; repeat it for each. With none, replicates are simulated
+    #[arg(long, value_name = "NAME=FILE", value_parser = labelled_file, conflicts_with_all = ["ScenarioArgs", "classes", "five_classes", "replicates"])]
+    class: Vec<(String, PathBuf)>,
+    /// The classes to simulate
+    #[arg(long, value_enum, value_delimiter = ',', default_value = "neutral,hard,soft")]
+    classes: Vec<Class>,
+    /// Simulate neutral, hard, soft, linked-hard and linked-soft
+    #[arg(long, conflicts_with = "classes")]
+    five_classes: bool,
+    /// Replicates to simulate for each class
+    #[arg(long, default_value_t = 1000, value_name = "N", value_parser = clap::value_parser!(u64).range(10..=100_000))]
+    replicates: u64,
+    /// The order of the differences that are penalised
+    #[arg(long, value_enum, default_value_t)]
+    trend: Trend,
+    /// The penalties on coefficients and on their differences [default: chosen by ten-fold cross-validation]
+    #[arg(long, value_name = "L1,L2", value_parser = penalties)]
+    lambda: Option<Penalty>,
+    /// Calibrate the probabilities by Platt scaling
+    #[arg(long)]
+    calibrate: bool,
+    /// The model file to write
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    #[command(flatten)]
+    statistics: StatisticArgs,
+    #[command(flatten)]
+    scenario: ScenarioArgs,
+}
+
+fn penalties(text: &str) -> Result<Penalty, &'static str> {
+    let pair = text
+        .split_once(',')
+        .and_then(|(first, second)| Some(Penalty(first.trim().parse().ok()?, second.trim().parse().ok()?)));
+    pair.ok_or("expected two numbers, such as 0.001,0.05")
+}
+
+pub fn run(session: &Session, args: &Args) -> Result<()> {
+    if let Some(folder) = args.output.parent().filter(|folder| !folder.as_os_str().is_empty()) {
+        folder.metadata().map_err(|source| Error::File { path: folder.into(), source })?;
+    }
+    let statistics = args.statistics.statistics()?;
+    let examples = if args.class.is_empty() {
+        let (scenario, mut classes) = (args.scenario.scenario()?, args.classes.clone());
+        classes.extend([Class::LinkedHard, Class::LinkedSoft].into_iter().filter(|_| args.five_classes));
+        classes.sort_by_key(|&class| class as usize);
+        classes.dedup();
+        let progress = session.progress("Simulating", args.replicates * classes.len() as u64);
+        compute(|| {
+            Examples::simulate(statistics, &scenario, &classes, args.replicates, session.seed, &|| progress.inc(1))
+        })?
+    } else {
+        read_examples(session, &statistics, &args.class)?
+    };
+    let settings = Settings { trend: args.trend, penalty: args.lambda, calibrate: args.calibrate };
+    let progress = session.progress(
+        if args.lambda.is_some() { "Training" } else { "Cross-validating and training" },
+        settings.validation_fits(),
+    );
+    let model = compute(|| train(examples, settings, &|| progress.inc(1)))?;
+    drop(progress);
+    write_model(&args.output, &model)?;
+    let Some(validation) = &model.validation else { return Ok(()) };
+    super::say(format!("Held-out replicates, with lambda = {},{}:", model.lambda.0, model.lambda.1))?;
+    super::show(RowFormat::Table, super::evaluate::percentages(&model.classes, &validation.confusion)?)
+}

@@ -1,0 +1,93 @@
+//! The library's one error type.
+
+use std::path::{Path, PathBuf};
+
+use datafusion::error::DataFusionError;
+
+/// `Result` with this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A user's file cannot be read as it stands.
+    #[error("{file}{}: {problem}\n  help: {help}", .line.map(|n| format!(":{n}")).unwrap_or_default())]
+    Input { file: String, line: Option<u64>, problem: String, help: String },
+    /// The request is wrong, whatever the data.
+    #[error("{0}")]
+    Invalid(String),
+    /// The data cannot support the analysis; `scan` skips it and gives this reason.
+    #[error("{0}")]
+    Unsupported(String),
+    /// The lake is absent, damaged or changed under a running command.
+    #[error("{0}")]
+    Lake(String),
+    #[error("{}: {source}", .path.display())]
+    File { path: PathBuf, source: std::io::Error },
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error(transparent)]
+    Arrow(#[from] arrow::error::ArrowError),
+    #[error(transparent)]
+    Parquet(#[from] parquet::errors::ParquetError),
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+    #[error(transparent)]
+    Query(DataFusionError),
+    /// The consumer of a stream went away, so its producer stopped.
+    #[error("the stream was closed")]
+    Closed,
+}
+
+impl Error {
+    /// A fault in a file as a whole.
+    pub fn in_file(file: &str, problem: impl Into<String>, help: impl Into<String>) -> Self {
+        Self::Input { file: file.into(), line: None, problem: problem.into(), help: help.into() }
+    }
+
+    /// A fault on one line of a file, counted from 1.
+    pub fn at_line(file: &str, line: u64, problem: impl Into<String>, help: impl Into<String>) -> Self {
+        Self::Input { file: file.into(), line: Some(line), problem: problem.into(), help: help.into() }
+    }
+}
+
+impl From<DataFusionError> for Error {
+    fn from(error: DataFusionError) -> Self {
+        match error {
+            DataFusionError::External(inner) => match inner.downcast::<Self>() {
+                Ok(ours) => *ours,
+                Err(other) => Self::Query(DataFusionError::External(other)),
+            },
+            other => Self::Query(other),
+        }
+    }
+}
+
+impl From<Error> for DataFusionError {
+    fn from(error: Error) -> Self {
+        Self::External(Box::new(error))
+    }
+}
+
+/// Names the file in an I/O error.
+pub(crate) trait WithPath<T> {
+    fn at(self, path: &Path) -> Result<T>;
+}
+
+impl<T> WithPath<T> for std::io::Result<T> {
+    fn at(self, path: &Path) -> Result<T> {
+        self.map_err(|source| Error::File { path: path.into(), source })
+    }
+}
+
+/// Returns [`Error::Invalid`] unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $($message:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::Error::Invalid(format!($($message)+)));
+        }
+    };
+}
+pub(crate) use require;

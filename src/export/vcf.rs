@@ -1,0 +1,105 @@
+//! VCF with the genotypes that went in.
+
+use std::io::Write;
+
+use arrow::array::RecordBatch;
+use rayon::prelude::*;
+
+use super::Out;
+use crate::Result;
+use crate::analysis::Study;
+use crate::error::require;
+use crate::flow::each_batch;
+use crate::sites::{Alleles, Calls, Genotypes, MISSING};
+use crate::table::{Columns, value};
+
+/// Calls formatted in one parallel task, and tasks held at once.
+const TASK_CALLS: usize = 1 << 18;
+const TASKS: usize = 32;
+
+/// Writes the selected records, whatever their FILTER, for every sample or those of the chosen populations.
+pub fn write_vcf(study: &mut Study, out: Out) -> Result<()> {
+    study.selection.include_failed();
+    let (selection, cohort) = (&study.selection, &study.selection.cohort);
+    require!(!cohort.has_only_counts(), "the lake has only counts, and no genotypes for a VCF; use --format baypass");
+    let (names, everyone) = (selection.names(), selection.populations.len() == cohort.populations.len());
+    let chosen = |&sample: &usize| {
+        everyone || cohort.samples[sample].population.as_deref().is_some_and(|name| names.contains(&name))
+    };
+    let samples: Vec<usize> = (0..cohort.samples.len()).filter(chosen).collect();
+
+    let mut filters = std::collections::BTreeSet::new();
+    each_batch(study.session, &selection.plan(&["filter"], &indicatif::ProgressBar::hidden())?, |batch| {
+        let failed = batch.texts("filter")?.iter().flatten().filter(|&filter| filter != "PASS");
+        filters.extend(failed.flat_map(|list| list.split(';')).map(String::from));
+        Ok(())
+    })?;
+    writeln!(out, "##fileformat=VCFv4.2\n##source=sweeplake {}", crate::VERSION)?;
+    selection.contigs.contigs.iter().try_for_each(|contig| writeln!(out, "##contig=<ID={}>", contig.name))?;
+    filters
+        .iter()
+        .try_for_each(|filter| writeln!(out, "##FILTER=<ID={filter},Description=\"As in the imported file\">"))?;
+    writeln!(out, "##INFO=<ID=AA,Number=1,Type=String,Description=\"Ancestral allele\">")?;
+    writeln!(out, "##FORMAT=<ID=GT,Number=1,Type=String,Description=\"Genotype\">")?;
+    write!(out, "#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO{}", if samples.is_empty() { "" } else { "\tFORMAT" })?;
+    samples.iter().try_for_each(|&sample| write!(out, "\t{}", cohort.samples[sample].name.replace('\t', " ")))?;
+    writeln!(out)?;
+
+    let progress = study.session.progress("Writing the VCF", selection.rows());
+    let columns = [&["id", "qual", "ancestral"], Alleles::COLUMNS, Genotypes::COLUMNS].concat();
+    let task_rows = (TASK_CALLS / samples.len().max(1)).max(1);
+    each_batch(study.session, &selection.plan(&columns, &progress)?, |batch| {
+        for starts in (0..batch.num_rows()).step_by(task_rows).collect::<Vec<_>>().chunks(TASKS) {
+            let task = |&start: &usize| {
+                records(&batch.slice(start, task_rows.min(batch.num_rows() - start)), cohort.samples.len(), &samples)
+            };
+            starts.par_iter().map(task).collect::<Result<Vec<_>>>()?.iter().try_for_each(|text| out.write_all(text))?;
+        }
+        Ok(())
+    })
+}
+
+fn records(batch: &RecordBatch, all_samples: usize, samples: &[usize]) -> Result<Vec<u8>> {
+    let (alleles, genotypes, positions, qualities) =
+        (Alleles::new(batch)?, Genotypes::new(batch, all_samples)?, batch.integers("pos")?, batch.floats("qual")?);
+    let (chroms, ids, filters, ancestral) =
+        (batch.texts("chrom")?, batch.texts("id")?, batch.texts("filter")?, batch.texts("ancestral")?);
+    let (mut text, mut calls) = (Vec::new(), Calls::default());
+    for (row, pos) in positions.iter().enumerate() {
+        let mut names: Vec<String> = alleles.of(row).map(String::from).collect();
+        // REF must be bases, so numbered alleles become symbolic ones beside an unknown base.
+        let numbered = names[0].starts_with(|c: char| c.is_ascii_digit());
+        if numbered {
+            names = std::iter::once("N".into()).chain(names.iter().map(|name| format!("<{name}>"))).collect();
+        }
+        let alternates = if names.len() > 1 { names[1..].join(",") } else { ".".into() };
+        let id = value(ids, row).map_or(".".into(), |id| super::one_word(id, &[]));
+        let qual = value(qualities, row).map_or(".".into(), |qual| qual.to_string());
+        let info = value(ancestral, row).map_or(".".into(), |allele| format!("AA={allele}"));
+        write!(
+            text,
+            "{}\t{pos}\t{id}\t{}\t{alternates}\t{qual}\t{}\t{info}",
+            chroms.value(row),
+            names[0],
+            value(filters, row).unwrap_or(".")
+        )?;
+        text.extend(if samples.is_empty() { "" } else { "\tGT" }.bytes());
+        genotypes.load(row, &mut calls);
+        for slot in samples.iter().flat_map(|&sample| calls.slots(sample)) {
+            text.push(if slot.copy == 0 {
+                b'\t'
+            } else if slot.unphased {
+                b'/'
+            } else {
+                b'|'
+            });
+            match slot.allele.saturating_add(numbered.into()) {
+                MISSING => text.push(b'.'),
+                digit @ 0..10 => text.push(b'0' + digit as u8),
+                index => write!(text, "{index}")?,
+            }
+        }
+        text.push(b'\n');
+    }
+    Ok(text)
+}

@@ -1,0 +1,16 @@
+//! The dataflow: one operator shape, run as a stream of record batches or as a DataFusion plan.
+//!
+//! A partition holds whole chromosomes in order of position. Stages are joined by short queues, so a slow consumer
+//! slows its producer, and what must be read twice goes to a [`Spill`] on disk.
+
+mod drive;
+mod exec;
+mod operator;
+mod rank;
+mod spill;
+
+pub use drive::{blocking, each_batch};
+pub use exec::{OperatorExec, Plan, Producer, source};
+pub use operator::{Emit, Operator, apply, map_batches, produce};
+pub use rank::{Ranker, Ranks};
+pub use spill::Spill;

@@ -1,0 +1,97 @@
+//! Adds the samples of new files to a cohort, and groups them into populations.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
+use super::reader::GenotypeFile;
+use super::{limits, typed};
+use crate::error::require;
+use crate::lake::{Cohort, Sample};
+use crate::session::{plural, some_of};
+use crate::{Error, Result, Session};
+
+pub(super) fn extend(
+    session: &Session,
+    before: &Cohort,
+    files: &[GenotypeFile],
+    popmap: Option<&Path>,
+) -> Result<Cohort> {
+    let mut cohort = before.clone();
+    let mut known: HashSet<&String> = before.samples.iter().map(|sample| &sample.name).collect();
+    let mut pools = if before.has_only_counts() { before.populations.len() } else { 0 };
+    for GenotypeFile { input, header, .. } in files {
+        let mixed = if header.pools > 0 { !cohort.samples.is_empty() } else { pools > 0 };
+        if mixed || (pools > 0 && header.pools != pools) {
+            let problem = if mixed {
+                "counts and genotypes cannot share a lake".into()
+            } else {
+                format!("it has {} populations, and the other counts have {pools}", header.pools)
+            };
+            return Err(Error::in_file(&input.name, problem, "import it into a lake of its own with --lake"));
+        }
+        pools = header.pools;
+        let new = header.samples.iter().filter(|(name, _)| known.insert(name));
+        cohort.samples.extend(new.map(|(name, population)| Sample {
+            name: name.clone(),
+            file_population: population.clone(),
+            population: None,
+        }));
+    }
+    require!(cohort.samples.len() <= limits::SAMPLES, "the files have more than {} samples in all", limits::SAMPLES);
+    if pools > 0 {
+        require!(
+            popmap.is_none(),
+            "counts have no samples for --popmap to group; their populations are pop1 to pop{pools}, in the file's order"
+        );
+        cohort.populations = (1..=pools).map(|number| format!("pop{number}")).collect();
+        return Ok(cohort);
+    }
+
+    if let Some(path) = popmap {
+        let entries =
+            typed::read_popmap(path, &cohort.samples.iter().map(|sample| sample.name.as_str()).collect::<Vec<_>>())?;
+        let absent: Vec<&String> = entries.iter().map(|(name, _)| name).filter(|name| !known.contains(name)).collect();
+        if !absent.is_empty() {
+            session.notice(format!(
+                "the genotypes lack {} of the population map: {}",
+                plural(absent.len(), "sample"),
+                some_of(&absent)
+            ));
+        }
+        cohort.popmap = Some(entries);
+    }
+    let map: Option<HashMap<&String, &String>> =
+        cohort.popmap.as_ref().map(|entries| entries.iter().map(|(a, b)| (a, b)).collect());
+    for sample in &mut cohort.samples {
+        sample.population =
+            map.as_ref().map_or(Some(&sample.file_population), |map| map.get(&sample.name).copied()).cloned();
+    }
+    let in_data = || cohort.samples.iter().filter_map(|sample| sample.population.as_ref());
+    let mut waiting: HashSet<&String> = in_data().collect();
+    let in_order = cohort.popmap.iter().flatten().map(|(_, population)| population).chain(in_data());
+    cohort.populations = in_order.filter(|name| waiting.remove(name)).cloned().collect();
+    require!(
+        cohort.populations.len() <= limits::POPULATIONS,
+        "there are more than {} populations; group the samples with --popmap",
+        limits::POPULATIONS
+    );
+
+    if cohort != *before {
+        let left_out: Vec<&String> =
+            cohort.samples.iter().filter(|s| s.population.is_none()).map(|s| &s.name).collect();
+        if !left_out.is_empty() {
+            session.notice(format!(
+                "analyses will leave out {} that the population map lacks: {}",
+                plural(left_out.len(), "sample"),
+                some_of(&left_out)
+            ));
+        }
+        let mut by_case = HashMap::new();
+        if let Some((a, b)) =
+            cohort.populations.iter().find_map(|name| Some((by_case.insert(name.to_lowercase(), name)?, name)))
+        {
+            session.notice(format!("{a:?} and {b:?} are two populations, since names are exact"));
+        }
+    }
+    Ok(cohort)
+}

@@ -1,0 +1,125 @@
+//! Where genotypes come from: a file, an object store, or a pipe.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use noodles_bgzf::io::writer::{Builder, CompressionLevel};
+use xxhash_rust::xxh3::Xxh3;
+
+use super::remote::Remote;
+use crate::error::WithPath;
+use crate::{Error, Result, Session};
+
+pub(super) trait Bytes: Read + Seek + Send {}
+impl<T: Read + Seek + Send> Bytes for T {}
+
+#[derive(Clone, Debug)]
+enum Place {
+    File(PathBuf),
+    /// A copy of a pipe's bytes, and their digest.
+    Spooled(PathBuf, u128),
+    Remote(Remote),
+}
+
+/// Something that can be read from its start any number of times.
+#[derive(Clone, Debug)]
+pub(super) struct Input {
+    /// For messages and provenance. A URL's credentials and query are left out.
+    pub name: String,
+    place: Place,
+}
+
+impl Input {
+    /// `-` is standard input. It and other pipes are copied into `scratch`, compressed.
+    pub fn locate(session: &Session, path: &Path, scratch: &Path) -> Result<Self> {
+        let name = path.to_string_lossy().into_owned();
+        if name == "-" {
+            return Self::spool("standard input".into(), io::stdin().lock(), scratch);
+        }
+        if name.contains("://") && !path.exists() {
+            let remote = Remote::new(session, &name)?;
+            return Ok(Self { name: remote.name(), place: Place::Remote(remote) });
+        }
+        match path.metadata().at(path)? {
+            kind if kind.is_dir() => Err(Error::in_file(&name, "this is a folder", "name the genotype files in it")),
+            kind if kind.is_file() => Ok(Self::file(path)),
+            _ => Self::spool(name, File::open(path).at(path)?, scratch),
+        }
+    }
+
+    pub fn file(path: &Path) -> Self {
+        Self { name: path.to_string_lossy().into_owned(), place: Place::File(path.into()) }
+    }
+
+    fn spool(name: String, mut pipe: impl Read, scratch: &Path) -> Result<Self> {
+        let (mut file, path) =
+            tempfile::NamedTempFile::new_in(scratch).and_then(|file| Ok(file.keep()?)).at(scratch)?;
+        let mut start = Vec::new();
+        pipe.by_ref().take(2).read_to_end(&mut start)?;
+        let pipe = start.as_slice().chain(pipe);
+        let digest = if start == super::text::GZIP {
+            copy_and_digest(pipe, &mut file)?
+        } else {
+            let mut packer = Builder::default().set_compression_level(CompressionLevel::FAST).build_from_writer(file);
+            let digest = copy_and_digest(pipe, &mut packer)?;
+            packer.finish()?;
+            digest
+        };
+        Ok(Self { name, place: Place::Spooled(path, digest) })
+    }
+
+    pub fn open(&self) -> Result<Box<dyn Bytes>> {
+        Ok(match &self.place {
+            Place::File(path) | Place::Spooled(path, _) => Box::new(File::open(path).at(path)?),
+            Place::Remote(remote) => Box::new(remote.reader()),
+        })
+    }
+
+    /// The file beside this one whose name has `strip` taken off its end and `add` put on, if there is one.
+    pub fn sibling(&self, strip: usize, add: &str) -> Option<Self> {
+        let rename = |name: &str| Some(name.get(..name.len().checked_sub(strip)?)?.to_owned() + add);
+        let place = match &self.place {
+            Place::File(path) => {
+                Place::File(Some(PathBuf::from(rename(path.to_str()?)?)).filter(|path| path.is_file())?)
+            }
+            Place::Spooled(..) => return None,
+            Place::Remote(remote) => Place::Remote(remote.sibling(rename)?),
+        };
+        Some(Self { name: rename(&self.name)?, place })
+    }
+
+    /// Seconds since 1970 at which it was last written.
+    pub fn modified(&self) -> Option<i64> {
+        match &self.place {
+            Place::File(path) => {
+                Some(chrono::DateTime::<chrono::Utc>::from(path.metadata().ok()?.modified().ok()?).timestamp())
+            }
+            Place::Spooled(..) => None,
+            Place::Remote(remote) => Some(remote.modified()),
+        }
+    }
+
+    /// Of the content; for an object, of its name and version, which saves a download.
+    pub fn digest(&self) -> Result<String> {
+        Ok(match &self.place {
+            Place::File(path) => {
+                format!("{:032x}", copy_and_digest(File::open(path).at(path)?, &mut io::sink()).at(path)?)
+            }
+            Place::Spooled(_, digest) => format!("{digest:032x}"),
+            Place::Remote(remote) => remote.digest(),
+        })
+    }
+}
+
+fn copy_and_digest(mut from: impl Read, to: &mut impl Write) -> io::Result<u128> {
+    let (mut hasher, mut buffer) = (Xxh3::new(), vec![0; 1 << 18]);
+    loop {
+        let read = from.read(&mut buffer)?;
+        if read == 0 {
+            return Ok(hasher.digest128());
+        }
+        hasher.update(&buffer[..read]);
+        to.write_all(&buffer[..read])?;
+    }
+}

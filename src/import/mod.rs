@@ -1,0 +1,26 @@
+//! Readers of users' files. Each genotype format yields the same batches of the `sites` table.
+
+mod bcf;
+mod call_filter;
+mod cohort;
+mod counts;
+pub mod demes;
+mod format;
+mod genepop;
+mod index;
+mod input;
+pub mod limits;
+pub mod ms;
+mod plink;
+mod reader;
+mod remote;
+mod sort;
+mod store;
+mod text;
+pub mod typed;
+mod vcf;
+
+pub use call_filter::CallFilter;
+pub use format::Format;
+pub use reader::{ImportOptions, stream};
+pub use store::import;

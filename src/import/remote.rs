@@ -1,0 +1,107 @@
+//! An object in S3, Google Cloud Storage or Azure, or on a web server, read by ranges.
+
+use std::io::{self, Read, Seek, SeekFrom};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use object_store::path::Path;
+use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
+use tokio::runtime::Handle;
+use url::Url;
+
+use crate::lake::fingerprint;
+use crate::{Error, Result, Session};
+
+/// Requests double in size up to this, so a header costs little and a whole file takes few.
+const LARGEST_REQUEST: u64 = 16 << 20;
+
+#[derive(Clone, Debug)]
+pub(super) struct Remote {
+    handle: Handle,
+    store: Arc<dyn ObjectStore>,
+    name: String,
+    object: ObjectMeta,
+}
+
+impl Remote {
+    /// Credentials come from the usual `AWS_`, `GOOGLE_` and `AZURE_` variables.
+    pub fn new(session: &Session, text: &str) -> Result<Self> {
+        let help = "give a file, or a URL such as s3://bucket/cohort.vcf.gz, with credentials in the environment";
+        let url = Url::parse(text).map_err(|error| Error::in_file("the URL", error.to_string(), help))?;
+        let name =
+            format!("{}://{}{}", url.scheme(), &url[url::Position::BeforeHost..url::Position::AfterPort], url.path());
+        if url.password().is_some() || url.query().is_some() {
+            let help = "set the credentials in the environment, or pipe the file in: curl URL | sweeplake import -";
+            return Err(Error::in_file(&name, "a URL with a password or a query is not read", help));
+        }
+        let variables =
+            std::env::vars_os().filter_map(|(key, value)| Some((key.into_string().ok()?, value.into_string().ok()?)));
+        let options = variables
+            .filter(|(key, _)| ["AWS_", "GOOGLE_", "AZURE_"].iter().any(|prefix| key.starts_with(prefix)))
+            .chain((url.scheme() == "http").then(|| ("allow_http".into(), "true".into())));
+        let failed = |error: object_store::Error| Error::in_file(&name, error.to_string(), help);
+        let (store, path) = object_store::parse_url_opts(&url, options).map_err(failed)?;
+        let object = session.block_on(store.head(&path)).map_err(failed)?;
+        Ok(Self { handle: session.handle().clone(), store: store.into(), name, object })
+    }
+
+    pub fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    pub fn sibling(&self, rename: impl Fn(&str) -> Option<String>) -> Option<Self> {
+        let path = Path::parse(rename(self.object.location.as_ref())?).ok()?;
+        let object = self.handle.block_on(self.store.head(&path)).ok()?;
+        Some(Self { name: rename(&self.name)?, object, ..self.clone() })
+    }
+
+    pub fn modified(&self) -> i64 {
+        self.object.last_modified.timestamp()
+    }
+
+    pub fn digest(&self) -> String {
+        fingerprint(&(&self.name, self.object.size, &self.object.e_tag, self.modified()))
+    }
+
+    pub fn reader(&self) -> impl Read + Seek + Send + use<> {
+        Reader { remote: self.clone(), position: 0, ahead: Bytes::new(), request: 1 << 16 }
+    }
+}
+
+struct Reader {
+    remote: Remote,
+    position: u64,
+    ahead: Bytes,
+    request: u64,
+}
+
+impl Read for Reader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Remote { handle, store, object, .. } = &self.remote;
+        if self.ahead.is_empty() && self.position < object.size {
+            let range = self.position..object.size.min(self.position + self.request);
+            // The tag makes a request fail if the object is replaced midway. A weak tag never matches.
+            let if_match = object.e_tag.clone().filter(|tag| !tag.starts_with("W/"));
+            let options = GetOptions { range: Some(range.into()), if_match, ..GetOptions::default() };
+            let fetch = async { store.get_opts(&object.location, options).await?.bytes().await };
+            self.ahead = handle.block_on(fetch).map_err(io::Error::other)?;
+            self.request = LARGEST_REQUEST.min(2 * self.request);
+        }
+        let taken = self.ahead.split_to(buffer.len().min(self.ahead.len()));
+        buffer[..taken.len()].copy_from_slice(&taken);
+        self.position += taken.len() as u64;
+        Ok(taken.len())
+    }
+}
+
+impl Seek for Reader {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let target = match to {
+            SeekFrom::Start(offset) => Some(offset),
+            SeekFrom::Current(offset) => self.position.checked_add_signed(offset),
+            SeekFrom::End(offset) => self.remote.object.size.checked_add_signed(offset),
+        };
+        (self.position, self.ahead) = (target.ok_or(io::ErrorKind::InvalidInput)?, Bytes::new());
+        Ok(self.position)
+    }
+}

@@ -1,0 +1,111 @@
+//! Sorts sites in bounded memory, with DataFusion's external sort.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Field, Schema};
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::physical_expr::PhysicalSortExpr;
+use datafusion::physical_expr::expressions::col;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::prelude::SessionConfig;
+
+use crate::flow::{Emit, blocking, source};
+use crate::lake::{Batches, ContigIndex, Source, StoredFile};
+use crate::sites::Alleles;
+use crate::table::{Columns, Table, assemble, integers};
+use crate::{Error, Result, Session};
+
+const MEMORY: usize = 256 << 20;
+const LEAST_MEMORY: usize = 64 << 20;
+
+/// The sites of these files by chromosome, in the given `order`, then by position, then as they were read.
+pub(super) fn sorted(
+    session: &Session,
+    paths: &[PathBuf],
+    order: ContigIndex,
+    scratch: &Path,
+) -> Result<Batches<'static>> {
+    let files: Vec<StoredFile> = paths.iter().map(|path| StoredFile::open(path)).collect::<Result<_>>()?;
+    let batch_rows = files.iter().map(StoredFile::batch_rows).min().unwrap_or(1);
+    let fields = Table::Sites
+        .schema()
+        .fields()
+        .iter()
+        .cloned()
+        .chain([Arc::new(Field::new("contig", DataType::Int64, false))])
+        .collect::<Vec<_>>();
+    let schema = Arc::new(Schema::new(fields));
+    let keyed = schema.clone();
+    let read = move |_, emit: Emit| {
+        for file in &files {
+            for batch in file.read_all()? {
+                let batch = batch?;
+                let places = batch
+                    .texts("chrom")?
+                    .iter()
+                    .map(|chrom| chrom.and_then(|chrom| order.place(chrom)).unwrap_or(0) as i64);
+                emit(assemble(keyed.clone(), &batch, &[("contig", integers(places))])?)?;
+            }
+        }
+        Ok(())
+    };
+    let [contig, pos, site] =
+        ["contig", "pos", "site"].map(|name| col(name, &schema).map(PhysicalSortExpr::new_default));
+    let sort = SortExec::new([contig?, pos?, site?].into(), source(schema, 1, Arc::new(read))?);
+
+    let memory = session.memory_limit.map_or(MEMORY, |limit| (limit / 2).clamp(LEAST_MEMORY, MEMORY));
+    let runtime =
+        RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(memory))).with_temp_file_path(scratch);
+    let context = TaskContext::default()
+        .with_runtime(runtime.with_max_temp_directory_size(u64::MAX).build_arc()?)
+        .with_session_config(SessionConfig::new().with_batch_size(batch_rows.div_ceil(4)));
+    let stream = session.block_on(async { sort.execute(0, Arc::new(context)) })?;
+    Ok(Box::new(blocking(session.handle().clone(), stream).map(|batch| assemble(Table::Sites.schema(), &batch?, &[]))))
+}
+
+/// Refuses a variant that two files both hold, which would otherwise count twice.
+pub(super) struct DuplicateCheck {
+    sources: Vec<Source>,
+    at: (String, i64),
+    /// The source of each set of alleles at that position.
+    seen: HashMap<String, usize>,
+}
+
+impl DuplicateCheck {
+    pub fn new(sources: Vec<Source>) -> Self {
+        Self { sources, at: (String::new(), -1), seen: HashMap::new() }
+    }
+
+    /// Takes the next batch of sorted sites.
+    pub fn observe(&mut self, batch: &RecordBatch) -> Result<()> {
+        let (chroms, positions, sites) = (batch.texts("chrom")?, batch.integers("pos")?, batch.integers("site")?);
+        let alleles = Alleles::new(batch)?;
+        for (row, &site) in sites.iter().enumerate() {
+            if (self.at.0.as_str(), self.at.1) != (chroms.value(row), positions[row]) {
+                self.at = (chroms.value(row).into(), positions[row]);
+                self.seen.clear();
+            }
+            let source = self.sources.partition_point(|source| source.first_site + source.sites <= site as u64);
+            let mut key: Vec<&str> = alleles.of(row).collect();
+            key.sort_unstable();
+            let first = *self.seen.entry(key.join(",")).or_insert(source);
+            if first != source {
+                return Err(Error::in_file(
+                    &self.sources[source].name,
+                    format!(
+                        "its variant at {}:{} was also imported from {}",
+                        self.at.0, self.at.1, self.sources[first].name
+                    ),
+                    "import a changed file into a new lake with --lake; join files of different samples first, as with `bcftools merge`",
+                ));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,85 @@
+//! Bitsets as `u64` slices: bit `i` is bit `i % 64` of word `i / 64`.
+
+use super::multiversion;
+
+/// Words needed for `bits` bits.
+#[inline(always)]
+pub const fn words(bits: usize) -> usize {
+    bits.div_ceil(64)
+}
+
+#[inline(always)]
+pub fn get(set: &[u64], bit: usize) -> bool {
+    set[bit / 64] >> (bit % 64) & 1 == 1
+}
+
+#[inline(always)]
+pub fn set(set: &mut [u64], bit: usize) {
+    set[bit / 64] |= 1 << (bit % 64);
+}
+
+/// The bitset of `len` bits with these members.
+pub fn from_members(len: usize, members: impl IntoIterator<Item = usize>) -> Vec<u64> {
+    let mut bits = vec![0; words(len)];
+    members.into_iter().for_each(|member| set(&mut bits, member));
+    bits
+}
+
+/// Word `index` of the set that holds all of `0..len`.
+#[inline(always)]
+pub fn full_word(len: usize, index: usize) -> u64 {
+    match len.saturating_sub(64 * index) {
+        64.. => u64::MAX,
+        left => (1 << left) - 1,
+    }
+}
+
+#[inline(always)]
+pub fn count(words: impl IntoIterator<Item = u64>) -> u32 {
+    let mut total = 0;
+    for word in words {
+        total += word.count_ones();
+    }
+    total
+}
+
+/// Calls `visit` with each set bit of a set's word `index`, in increasing order.
+#[inline(always)]
+pub fn each_in_word(index: usize, mut word: u64, mut visit: impl FnMut(usize)) {
+    while word != 0 {
+        visit(64 * index + word.trailing_zeros() as usize);
+        word &= word - 1;
+    }
+}
+
+/// Calls `visit` with each member, in increasing order.
+#[inline(always)]
+pub fn each(set: &[u64], mut visit: impl FnMut(usize)) {
+    for (index, &word) in set.iter().enumerate() {
+        each_in_word(index, word, &mut visit);
+    }
+}
+
+multiversion! {
+    /// `|row ∩ mask|` for each row of `rows`, which are as long as `mask` and laid end to end.
+    pub fn shared_counts(rows: &[u64], mask: &[u64], out: &mut [u32]) {
+        #[inline(always)]
+        fn run(rows: &[u64], mask: &[u64], out: &mut [u32]) {
+            for (row, shared) in rows.chunks_exact(mask.len()).zip(out) {
+                *shared = 0;
+                for (a, b) in row.iter().zip(mask) {
+                    *shared += (a & b).count_ones();
+                }
+            }
+        }
+        // A constant length lets the short rows of ordinary samples unroll.
+        match mask.len() {
+            0 => out.fill(0),
+            1 => run(rows, &mask[..1], out),
+            2 => run(rows, &mask[..2], out),
+            3 => run(rows, &mask[..3], out),
+            4 => run(rows, &mask[..4], out),
+            _ => run(rows, mask, out),
+        }
+    }
+}

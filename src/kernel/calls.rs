@@ -1,0 +1,109 @@
+//! The fast path of the VCF scanner: sample columns that are all biallelic diploid calls with no other field.
+
+use super::Isa;
+use super::dispatch::Level;
+
+/// The bits of up to 64 calls.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CallWords {
+    /// Allele 1, in the first and the second copy.
+    pub alt: [u64; 2],
+    pub missing: [u64; 2],
+    pub unphased: u64,
+}
+
+/// Reads text of the form `\t0|1\t./.…`, four bytes a call with alleles `0`, `1` or `.`, into one [`CallWords`] for
+/// each 64 calls. Returns false, with `out` unspecified, if the text has any other form.
+#[allow(unsafe_code)]
+pub fn scan_diploid(text: &[u8], out: &mut Vec<CallWords>) -> bool {
+    out.clear();
+    if !text.len().is_multiple_of(4) {
+        return false;
+    }
+    match Isa::current().0 {
+        Level::Portable => scan(text, out, portable),
+        // SAFETY: an `Isa` exists only for features that were detected.
+        #[cfg(target_arch = "x86_64")]
+        Level::Avx2 => unsafe { x86::avx2(text, out) },
+        // SAFETY: as above.
+        #[cfg(target_arch = "x86_64")]
+        Level::Avx512 => unsafe { x86::avx512(text, out) },
+    }
+}
+
+/// For sixteen calls: the bits of `[alt, alt, missing, missing, unphased]`, or `None` if a byte is out of place.
+type Sixteen = Option<[u16; 5]>;
+
+#[inline(always)]
+fn scan(text: &[u8], out: &mut Vec<CallWords>, sixteen: impl Fn(&[u8; 64]) -> Sixteen) -> bool {
+    for block in text.chunks(256) {
+        let mut words = [0u64; 5];
+        let (whole, rest) = block.as_chunks::<64>();
+        let mut padded: [u8; 64] = bytemuck::cast([*b"\t0|0"; 16]);
+        if !rest.is_empty() {
+            padded[..rest.len()].copy_from_slice(rest);
+        }
+        for index in 0..block.len().div_ceil(64) {
+            let Some(bits) = sixteen(whole.get(index).unwrap_or(&padded)) else { return false };
+            for (word, bits) in words.iter_mut().zip(bits) {
+                *word |= u64::from(bits) << (16 * index);
+            }
+        }
+        out.push(CallWords { alt: [words[0], words[1]], missing: [words[2], words[3]], unphased: words[4] });
+    }
+    true
+}
+
+#[inline(always)]
+fn portable(text: &[u8; 64]) -> Sixteen {
+    let (mut bits, mut valid) = ([0u16; 5], true);
+    let allele = |byte: u8| (byte == b'0') | (byte == b'1') | (byte == b'.');
+    for (index, &[tab, first, separator, second]) in text.as_chunks::<4>().0.iter().enumerate() {
+        valid &= (tab == b'\t') & allele(first) & allele(second) & ((separator == b'|') | (separator == b'/'));
+        let flags = [first == b'1', second == b'1', first == b'.', second == b'.', separator == b'/'];
+        for (bits, flag) in bits.iter_mut().zip(flags) {
+            *bits |= u16::from(flag) << index;
+        }
+    }
+    valid.then_some(bits)
+}
+
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use std::arch::x86_64::*;
+
+    use super::{CallWords, Sixteen, scan};
+
+    /// `equal(byte)` has a bit for each of 64 bytes; every fourth bit belongs to the same place in a call.
+    #[inline]
+    #[target_feature(enable = "bmi2")]
+    fn from_masks([tab, zero, one, dot, bar, slash]: [u64; 6]) -> Sixteen {
+        const PLACE: u64 = 0x1111_1111_1111_1111;
+        let valid = (tab & PLACE) | ((zero | one | dot) & (PLACE << 1 | PLACE << 3)) | ((bar | slash) & PLACE << 2);
+        let pick = |mask: u64, place: u32| _pext_u64(mask, PLACE << place) as u16;
+        (valid == u64::MAX).then_some([pick(one, 1), pick(one, 3), pick(dot, 1), pick(dot, 3), pick(slash, 2)])
+    }
+
+    #[target_feature(enable = "avx2,bmi2")]
+    pub fn avx2(text: &[u8], out: &mut Vec<CallWords>) -> bool {
+        scan(text, out, |text| {
+            let [low, high]: [__m256i; 2] = bytemuck::cast(*text);
+            let equal = |byte: u8| {
+                let half = |half| _mm256_movemask_epi8(_mm256_cmpeq_epi8(half, _mm256_set1_epi8(byte as i8))) as u32;
+                u64::from(half(low)) | u64::from(half(high)) << 32
+            };
+            from_masks([equal(b'\t'), equal(b'0'), equal(b'1'), equal(b'.'), equal(b'|'), equal(b'/')])
+        })
+    }
+
+    #[target_feature(enable = "avx512f,avx512bw,bmi2")]
+    #[allow(unsafe_code)]
+    pub fn avx512(text: &[u8], out: &mut Vec<CallWords>) -> bool {
+        scan(text, out, |text| {
+            // SAFETY: `text` is 64 readable bytes, and the load needs no alignment.
+            let bytes = unsafe { _mm512_loadu_si512(text.as_ptr().cast()) };
+            let equal = |byte: u8| _mm512_cmpeq_epi8_mask(bytes, _mm512_set1_epi8(byte as i8));
+            from_masks([equal(b'\t'), equal(b'0'), equal(b'1'), equal(b'.'), equal(b'|'), equal(b'/')])
+        })
+    }
+}

@@ -1,0 +1,135 @@
+//! Fixed-width vectors as plain arrays, which the compiler maps to whatever registers the target has.
+
+use std::ops::{Add, Div, Mul, Sub};
+
+/// `N` numbers operated on together.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(C, align(64))]
+pub struct Lanes<T, const N: usize>(pub [T; N]);
+
+pub type F32x16 = Lanes<f32, 16>;
+pub type F64x8 = Lanes<f64, 8>;
+
+impl<T: Copy, const N: usize> Lanes<T, N> {
+    #[inline(always)]
+    pub const fn splat(value: T) -> Self {
+        Self([value; N])
+    }
+
+    #[inline(always)]
+    pub fn map(self, f: impl Fn(T) -> T) -> Self {
+        self.zip(
+            self,
+            #[inline(always)]
+            |a, _| f(a),
+        )
+    }
+
+    #[inline(always)]
+    pub fn zip(mut self, other: Self, f: impl Fn(T, T) -> T) -> Self {
+        for lane in 0..N {
+            self.0[lane] = f(self.0[lane], other.0[lane]);
+        }
+        self
+    }
+}
+
+macro_rules! elementwise {
+    ($($op:ident $method:ident),*) => {$(
+        impl<T: Copy + $op<Output = T>, const N: usize> $op for Lanes<T, N> {
+            type Output = Self;
+            #[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                self.zip(other, T::$method)
+            }
+        }
+        impl<T: Copy + $op<Output = T>, const N: usize> $op<T> for Lanes<T, N> {
+            type Output = Self;
+            #[inline(always)]
+            fn $method(self, other: T) -> Self {
+                self.zip(Self::splat(other), T::$method)
+            }
+        }
+    )*};
+}
+elementwise!(Add add, Sub sub, Mul mul, Div div);
+
+impl F64x8 {
+    /// The sum of the lanes, in a fixed order.
+    #[inline(always)]
+    pub fn sum(self) -> f64 {
+        let x = self.0;
+        ((x[0] + x[4]) + (x[2] + x[6])) + ((x[1] + x[5]) + (x[3] + x[7]))
+    }
+
+    #[inline(always)]
+    pub fn load(values: &[f64]) -> Self {
+        let mut lanes = Self::splat(0.0);
+        lanes.0.copy_from_slice(&values[..8]);
+        lanes
+    }
+
+    #[inline(always)]
+    pub fn store(self, values: &mut [f64]) {
+        values[..8].copy_from_slice(&self.0);
+    }
+
+    #[inline(always)]
+    pub fn max(self, other: Self) -> Self {
+        self.zip(other, |a, b| if a > b { a } else { b })
+    }
+
+    #[inline(always)]
+    pub fn min(self, other: Self) -> Self {
+        self.zip(other, |a, b| if a < b { a } else { b })
+    }
+
+    #[inline(always)]
+    pub fn clamp(self, low: f64, high: f64) -> Self {
+        self.max(Self::splat(low)).min(Self::splat(high))
+    }
+
+    #[inline(always)]
+    pub fn sqrt(self) -> Self {
+        self.map(f64::sqrt)
+    }
+
+    /// e^x to about 1e-13, saturating outside ±700. With x = k ln 2 + r, it is 2^k times a Taylor series in r.
+    #[inline(always)]
+    pub fn exp(self) -> Self {
+        // Adding 1.5 × 2^52 rounds to an integer and leaves it in the low bits.
+        const ROUND: f64 = 6_755_399_441_055_744.0;
+        let x = self.clamp(-700.0, 700.0);
+        let shifted = x * std::f64::consts::LOG2_E + ROUND;
+        let r = x - (shifted - ROUND) * std::f64::consts::LN_2;
+        let (r2, term) = (
+            r * r,
+            #[inline(always)]
+            |even: f64, odd: f64| r * (1.0 / odd) + 1.0 / even,
+        );
+        let r4 = r2 * r2;
+        let low = term(1.0, 1.0) + r2 * term(2.0, 6.0);
+        let middle = term(24.0, 120.0) + r2 * term(720.0, 5040.0);
+        let high = term(40_320.0, 362_880.0) + r2 * term(3_628_800.0, 39_916_800.0);
+        (low + r4 * (middle + r4 * high)) * shifted.map(|k| f64::from_bits(k.to_bits().wrapping_add(1023) << 52))
+    }
+
+    /// ln x for positive normal x, to about 1e-14. With x = 2^k m and m near 1, it is k ln 2 + 2 atanh((m−1)/(m+1)).
+    #[inline(always)]
+    pub fn ln(self) -> Self {
+        const ROOT_HALF: u64 = std::f64::consts::FRAC_1_SQRT_2.to_bits();
+        const TWO_52: f64 = 4_503_599_627_370_496.0;
+        let moved = self.map(|x| f64::from_bits(x.to_bits().wrapping_add(1f64.to_bits() - ROOT_HALF)));
+        let k = moved.map(|x| f64::from_bits(x.to_bits() >> 52 | TWO_52.to_bits())) - (TWO_52 + 1023.0);
+        let m = moved.map(|x| f64::from_bits((x.to_bits() & ((1 << 52) - 1)) + ROOT_HALF));
+        let s = (m - 1.0) / (m + 1.0);
+        let s2 = s * s;
+        let (s4, term) = (
+            s2 * s2,
+            #[inline(always)]
+            |n: f64| s2 * (2.0 / (n + 2.0)) + 2.0 / n,
+        );
+        let series = (term(1.0) + s4 * term(5.0)) + s4 * s4 * (term(9.0) + s4 * term(13.0));
+        k * std::f64::consts::LN_2 + s * series
+    }
+}

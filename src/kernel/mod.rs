@@ -1,0 +1,19 @@
+//! The inner loops: slices in, numbers out. All `unsafe` code lives here.
+//!
+//! Kernels are compiled once for each instruction set and chosen at run time. None fuses a multiply with an add or
+//! reorders a sum, so every path gives the same bits. [`reference`] holds a plain twin of each.
+
+pub mod bits;
+pub mod calls;
+pub mod dense;
+pub(crate) mod dispatch;
+pub mod lanes;
+pub mod optimise;
+pub mod random;
+pub mod reference;
+pub mod smc;
+pub mod summary;
+pub mod tilted;
+
+pub use dispatch::Isa;
+pub(crate) use dispatch::multiversion;

@@ -1,0 +1,119 @@
+//! A result on its way into the lake. Nothing of it is visible until all of it is.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
+
+use arrow::array::RecordBatch;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{Lake, Outcome, Provenance, TableWriter, WorkDir, fingerprint};
+use crate::error::WithPath;
+use crate::table::Table;
+use crate::{Error, Result};
+
+/// What an analysis is about to make.
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub analysis: &'static str,
+    pub run: String,
+    pub population: Option<String>,
+    pub parameters: Value,
+    pub seed: u64,
+    /// The fingerprints of the results that it reads.
+    pub needs: Vec<String>,
+}
+
+/// The files of one job, staged in a work folder.
+#[derive(Debug)]
+pub struct Output {
+    job: Job,
+    data: String,
+    fingerprint: String,
+    started: chrono::DateTime<chrono::Utc>,
+    staged: Vec<(PathBuf, String)>,
+    pub work: WorkDir,
+}
+
+impl Lake {
+    /// Changes with anything that could change the job's result.
+    pub fn fingerprint(&self, job: &Job) -> String {
+        let data = self.manifest.data_fingerprint(job.population.as_deref());
+        fingerprint(&(
+            crate::VERSION,
+            job.analysis,
+            &job.run,
+            &job.population,
+            &job.parameters,
+            job.seed,
+            &job.needs,
+            data,
+        ))
+    }
+
+    pub fn begin(&self, job: Job) -> Result<Output> {
+        let (data, fingerprint) = (self.manifest.data_fingerprint(job.population.as_deref()), self.fingerprint(&job));
+        Ok(Output { job, data, fingerprint, started: chrono::Utc::now(), staged: Vec::new(), work: self.work_dir()? })
+    }
+}
+
+impl Output {
+    fn stage(&mut self, folder: String, extension: &str) -> PathBuf {
+        let id = fingerprint(&(self.job.analysis, &self.job.run, &self.job.population));
+        let path = self.work.file(format!("output-{}", self.staged.len()));
+        self.staged.push((path.clone(), format!("{folder}/{id}.{extension}")));
+        path
+    }
+
+    /// The writer of one of the result's tables, which the caller finishes.
+    pub fn writer(&mut self, table: Table) -> Result<TableWriter> {
+        let path = self.stage(format!("results/{}", table.name()), "parquet");
+        TableWriter::create(&path, table.schema(), Some(&self.job.run), &self.fingerprint)
+    }
+
+    /// Adds a table that is small enough to be one batch.
+    pub fn table(&mut self, table: Table, batch: &RecordBatch) -> Result<()> {
+        self.table_of(table, [Ok(batch.clone())])
+    }
+
+    /// Adds a table from batches that are ready to be read.
+    pub fn table_of(&mut self, table: Table, batches: impl IntoIterator<Item = Result<RecordBatch>>) -> Result<()> {
+        let mut writer = self.writer(table)?;
+        batches.into_iter().try_for_each(|batch| writer.write(&batch?))?;
+        writer.finish()
+    }
+
+    /// Adds the fitted model.
+    pub fn model(&mut self, model: &impl Serialize) -> Result<()> {
+        let (path, json) = (self.stage(format!("models/{}", self.job.analysis), "json"), serde_json::to_vec(model)?);
+        File::create(&path).and_then(|mut file| file.write_all(&json).and_then(|()| file.sync_all())).at(&path)
+    }
+
+    /// Replaces the result with the same analysis, label and population. Returns the results that this made stale.
+    pub fn publish(self, lake: &mut Lake, summary: Value) -> Result<Vec<Outcome>> {
+        let Job { analysis, run, population, parameters, seed, needs } = self.job;
+        let outcome = Outcome {
+            analysis: analysis.into(),
+            run,
+            population,
+            fingerprint: self.fingerprint,
+            data: self.data,
+            needs,
+            files: self.staged.iter().map(|(_, name)| name.clone()).collect(),
+            provenance: Provenance::since(self.started, parameters, seed, summary),
+        };
+        lake.commit(&self.staged, |manifest| {
+            if manifest.data_fingerprint(outcome.population.as_deref()) != outcome.data {
+                return Err(Error::Lake(format!(
+                    "the lake's genotypes changed while {analysis} ran\n  help: run it again"
+                )));
+            }
+            manifest.results.retain(|old| {
+                (&old.analysis, &old.run, &old.population) != (&outcome.analysis, &outcome.run, &outcome.population)
+            });
+            manifest.results.push(outcome);
+            Ok(())
+        })
+    }
+}

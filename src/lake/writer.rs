@@ -1,0 +1,124 @@
+//! Writes Parquet, encoding the columns of each row group in parallel.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{DataType, SchemaRef};
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::file::metadata::KeyValue;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::ColumnPath;
+use rayon::prelude::*;
+
+use crate::Result;
+use crate::error::WithPath;
+use crate::table::{assemble, repeated};
+
+const GROUP_ROWS: usize = 65_536;
+const GROUP_BYTES: usize = 16 << 20;
+
+/// Holds one row group in memory.
+pub struct TableWriter {
+    path: PathBuf,
+    schema: SchemaRef,
+    run: Option<String>,
+    file: SerializedFileWriter<File>,
+    factory: ArrowRowGroupWriterFactory,
+    pending: Vec<RecordBatch>,
+    rows: usize,
+    bytes: usize,
+}
+
+impl TableWriter {
+    /// `run` fills the column of that name. `fingerprint` goes in the footer.
+    pub fn create(path: &Path, schema: SchemaRef, run: Option<&str>, fingerprint: &str) -> Result<Self> {
+        let footer = [("format_version", super::FORMAT_VERSION.to_string()), ("fingerprint", fingerprint.into())];
+        let mut properties = WriterProperties::builder()
+            .set_compression(Compression::ZSTD(ZstdLevel::try_new(1)?))
+            .set_key_value_metadata(Some(
+                footer.map(|(key, value)| KeyValue::new(format!("sweeplake.{key}"), value)).into(),
+            ));
+        for field in schema.fields() {
+            let path = ColumnPath::from(field.name().as_str());
+            let repeats = ["fst_lower", "fst_upper"].contains(&field.name().as_str());
+            properties = match field.data_type() {
+                DataType::Int64 => properties
+                    .set_column_dictionary_enabled(path.clone(), false)
+                    .set_column_encoding(path, Encoding::DELTA_BINARY_PACKED),
+                DataType::Binary => properties
+                    .set_column_dictionary_enabled(path.clone(), false)
+                    .set_column_statistics_enabled(path, EnabledStatistics::None),
+                DataType::List(item) => {
+                    let path = ColumnPath::from([field.name(), "list", item.name()].map(String::from).to_vec());
+                    properties.set_column_statistics_enabled(path, EnabledStatistics::None)
+                }
+                DataType::Float64 if !repeats => properties.set_column_dictionary_enabled(path, false),
+                DataType::Utf8 if field.name() == "id" => properties.set_column_dictionary_enabled(path, false),
+                _ => properties,
+            };
+        }
+        let writer = ArrowWriter::try_new(File::create(path).at(path)?, schema.clone(), Some(properties.build()))?;
+        let (file, factory) = writer.into_serialized_writer()?;
+        Ok(Self {
+            path: path.into(),
+            schema,
+            run: run.map(String::from),
+            file,
+            factory,
+            pending: Vec::new(),
+            rows: 0,
+            bytes: 0,
+        })
+    }
+
+    /// Appends rows, taking each column by name from `extra` or else from `batch`.
+    pub fn write_with(&mut self, batch: &RecordBatch, extra: &[(&str, ArrayRef)]) -> Result<()> {
+        let run = self.run.as_ref().map(|run| ("run", repeated(run, batch.num_rows())));
+        let batch = assemble(self.schema.clone(), batch, &extra.iter().cloned().chain(run).collect::<Vec<_>>())?;
+        self.rows += batch.num_rows();
+        self.bytes += batch.get_array_memory_size();
+        self.pending.push(batch);
+        if self.rows >= GROUP_ROWS || self.bytes >= GROUP_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.write_with(batch, &[])
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let batches = std::mem::take(&mut self.pending);
+        self.bytes = 0;
+        if std::mem::take(&mut self.rows) == 0 {
+            return Ok(());
+        }
+        // Every column of ours has one leaf.
+        let writers = self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
+        let chunks: Vec<_> = writers
+            .into_par_iter()
+            .with_max_len(1)
+            .enumerate()
+            .map(|(column, mut writer)| {
+                for batch in batches.iter().filter(|batch| batch.num_rows() > 0) {
+                    compute_leaves(self.schema.field(column), batch.column(column))?
+                        .iter()
+                        .try_for_each(|leaf| writer.write(leaf))?;
+                }
+                writer.close()
+            })
+            .collect::<Result<_, _>>()?;
+        let mut group = self.file.next_row_group()?;
+        chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+        group.close()?;
+        Ok(())
+    }
+
+    /// Writes the footer, and waits until the file is on the disk.
+    pub fn finish(mut self) -> Result<()> {
+        self.flush()?;
+        self.file.into_inner()?.sync_all().at(&self.path)
+    }
+}

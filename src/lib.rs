@@ -1,0 +1,57 @@
+//! Finds natural selection in genomes. Genotypes stream as Arrow batches through four scans, every result is stored
+//! as Parquet, and SQL joins the evidence across populations.
+//!
+//! ```no_run
+//! use std::path::Path;
+//!
+//! use sweeplake::analysis::{SelectionOptions, Study, scan::ScanOptions};
+//! use sweeplake::import::{ImportOptions, import};
+//! use sweeplake::{Lake, Query, Session};
+//!
+//! # fn main() -> sweeplake::Result<()> {
+//! let session = Session::new()?;
+//! let candidates = Lake::open_or_create("lake", |lake| {
+//!     let popmap = Path::new("populations.tsv");
+//!     import(&session, lake, &["cohort.vcf.gz".into()], Some(popmap), &ImportOptions::default())?;
+//!     Study::new(&session, lake, &SelectionOptions::default())?.scan(&ScanOptions::default())?;
+//!     Query::new(&session, lake)?.collect("SELECT * FROM candidates LIMIT 10")
+//! })?;
+//! println!("{} candidates", candidates.num_rows());
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! A reader in [`import`] packs each record into a row of [`sites`]. The [`lake`] stores those sorted. An [`analysis`]
+//! reads them back through the operators of [`flow`], which call the science in [`method`], and publishes a result
+//! that [`query`] can see. `ARCHITECTURE.md` gives the reasons.
+
+#![deny(unsafe_code)]
+
+#[cfg(target_endian = "big")]
+compile_error!("bit planes are stored as little-endian words");
+
+pub mod analysis;
+mod error;
+pub mod export;
+pub mod flow;
+mod haplotypes;
+pub mod import;
+pub mod kernel;
+pub mod lake;
+pub mod method;
+pub mod query;
+pub mod region;
+pub mod replicates;
+mod session;
+pub mod simulate;
+pub mod sites;
+pub mod table;
+
+pub use error::{Error, Result};
+pub use haplotypes::Haplotypes;
+pub use lake::Lake;
+pub use query::Query;
+pub use session::{DEFAULT_SEED, Session, compute};
+
+/// This release.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,0 +1,31 @@
+//! Allele frequencies against environment (Coop, Witonsky, Di Rienzo & Pritchard 2010), with XtX (Günther & Coop 2013).
+//!
+//! Population `k` shows `y_k` copies of an allele among `n_k`. With `v = ε (1 − ε)`:
+//!
+//! ```text
+//! y_k ~ Binomial(n_k, clip(θ_k))     θ ~ N(ε 1 + β Y, v Ω)     ε ~ U(0, 1)     β ~ U(−b, b), or 0 under the null
+//! ```
+//!
+//! θ is integrated out by expectation propagation and ε by quadrature, so results are deterministic.
+
+mod ep;
+mod omega;
+mod snp;
+
+pub use omega::{OmegaFit, fit_omega};
+pub use snp::{Association, Model, Scores, Workspace};
+
+/// One SNP: `(y, n)` for each population.
+pub type Counts = [(u32, u32)];
+
+/// Whether both the allele and another were seen. Other SNPs carry no information and get no score.
+pub fn is_polymorphic(counts: &Counts) -> bool {
+    counts.iter().any(|&(y, _)| y > 0) && counts.iter().any(|&(y, n)| y < n)
+}
+
+/// The unweighted mean frequency over the populations with data, folded to at most one half.
+pub fn minor_frequency(counts: &Counts) -> f64 {
+    let seen = || counts.iter().filter(|&&(_, n)| n > 0);
+    let mean = seen().map(|&(y, n)| f64::from(y) / f64::from(n)).sum::<f64>() / seen().count() as f64;
+    mean.min(1.0 - mean)
+}

@@ -1,0 +1,159 @@
+//! The posterior mode of Ω, by preconditioned L-BFGS on a factor `Ω = F F'`.
+//!
+//! It maximises `Φ = Σ ln p(y | Ω) − (ρ/2)(ln|Ω| + tr Ω⁻¹)`: the inverse Wishart prior in log-matrix coordinates.
+//! EM has the same fixed point but crawls when many samples are fixed.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use nalgebra::{DMatrix, DVector};
+use rayon::prelude::*;
+
+use super::Counts;
+use super::snp::Model;
+use crate::{Error, Result};
+
+type Matrix = DMatrix<f64>;
+
+/// The prior's degrees of freedom. The paper's ρ = K adds K I to the scatter matrix, which biases small drift upward.
+const RHO: f64 = 1.0;
+const MAX_PASSES: usize = 200;
+const PAIRS: usize = 8;
+
+#[derive(Clone, Debug)]
+pub struct OmegaFit {
+    pub omega: Matrix,
+    /// Passes over the SNPs.
+    pub passes: usize,
+    pub converged: bool,
+}
+
+/// Φ at one factor, with its gradient and preconditioner in that factor's frame.
+struct Point {
+    factor: Matrix,
+    objective: f64,
+    gradient: Matrix,
+    basis: Matrix,
+    curvature: Matrix,
+}
+
+/// Fits Ω to polymorphic SNPs, calling `tick` after each pass over them.
+pub fn fit_omega(snps: &[&Counts], tick: &(dyn Fn() + Sync)) -> Result<OmegaFit> {
+    if snps.is_empty() {
+        return Err(Error::Unsupported("no site is polymorphic, so Ω cannot be fitted".into()));
+    }
+    // Rare variants repeat the same counts many times over.
+    let mut copies: BTreeMap<&Counts, f64> = BTreeMap::new();
+    snps.iter().for_each(|snp| *copies.entry(snp).or_default() += 1.0);
+    let distinct: Vec<(&Counts, f64)> = copies.into_iter().collect();
+    let evaluate = |factor: Matrix| Point::at(factor, &distinct, snps.len() as f64).inspect(|_| tick());
+
+    let start = moment_estimate(snps).cholesky().and_then(|start| evaluate(start.l()));
+    let mut point = start.ok_or_else(|| Error::Unsupported("the counts give no usable start for Ω".into()))?;
+    let (mut pairs, mut passes, mut converged) = (VecDeque::new(), 1, false);
+    while passes < MAX_PASSES {
+        let direction = point.direction(&pairs);
+        let slope = point.gradient.dot(&direction);
+        if slope / 2.0 < 0.05 {
+            converged = true;
+            break;
+        }
+        let eigen = direction.clone().symmetric_eigen();
+        let mut length = (1.5 / eigen.eigenvalues.amax()).min(1.0);
+        let mut accepted = None;
+        for _ in 0..5 {
+            let growth = Matrix::from_diagonal(&eigen.eigenvalues.map(|x| (length * x / 2.0).exp()));
+            let trial = evaluate(&point.factor * &eigen.eigenvectors * growth * eigen.eigenvectors.transpose());
+            passes += 1;
+            let gain = trial.as_ref().map_or(f64::NEG_INFINITY, |trial| trial.objective - point.objective);
+            if gain >= 1e-4 * length * slope {
+                accepted = trial;
+                break;
+            }
+            length *= (length * slope / (2.0 * (length * slope - gain))).clamp(0.1, 0.5);
+        }
+        match accepted {
+            Some(next) => {
+                let (step, change) = (direction * length, &point.gradient - &next.gradient);
+                if step.dot(&change) > 0.0 {
+                    pairs.push_front((step, change));
+                    pairs.truncate(PAIRS);
+                }
+                point = next;
+            }
+            None if pairs.is_empty() => break,
+            None => pairs.clear(),
+        }
+    }
+    let omega = &point.factor * point.factor.transpose();
+    Ok(OmegaFit { omega: (&omega + omega.transpose()) / 2.0, passes, converged })
+}
+
+/// The covariance of standardised sample frequencies, with a ridge.
+fn moment_estimate(snps: &[&Counts]) -> Matrix {
+    let k = snps[0].len();
+    let mut covariance = Matrix::zeros(k, k);
+    for snp in snps {
+        let frequencies: Vec<Option<f64>> =
+            snp.iter().map(|&(y, n)| (n > 0).then(|| f64::from(y) / f64::from(n))).collect();
+        let mean = frequencies.iter().flatten().sum::<f64>() / frequencies.iter().flatten().count() as f64;
+        let mean = mean.clamp(0.02, 0.98);
+        let scaled =
+            DVector::from_fn(k, |i, _| frequencies[i].map_or(0.0, |f| (f - mean) / (mean * (1.0 - mean)).sqrt()));
+        covariance.ger(1.0 / snps.len() as f64, &scaled, &scaled, 1.0);
+    }
+    let ridge = 0.1 * covariance.trace() / k as f64 + 1e-4;
+    covariance + Matrix::identity(k, k) * ridge
+}
+
+impl Point {
+    /// `None` where the factor is too near singular to evaluate.
+    fn at(factor: Matrix, snps: &[(&Counts, f64)], total: f64) -> Option<Self> {
+        let k = factor.nrows();
+        let model = Model::new(&(&factor * factor.transpose())).ok()?;
+        // Fixed blocks, summed in order, keep the result the same on any number of threads.
+        let blocks: Vec<_> = snps.par_chunks(snps.len().div_ceil(128)).map(|block| model.scatter(block)).collect();
+        let (mut log_likelihood, mut second, mut outer) = (0.0, Matrix::zeros(k, k), Matrix::zeros(k, k));
+        for block in blocks {
+            log_likelihood += block.log_likelihood;
+            second += block.second;
+            outer += block.outer;
+        }
+        let (identity, lu) = (Matrix::identity(k, k), factor.clone().lu());
+        let inverse = lu.try_inverse()?;
+        let whiten = |matrix: &Matrix| &inverse * matrix * inverse.transpose();
+        let prior = whiten(&identity) * RHO;
+        let (second, outer) = (whiten(&second) + &prior, whiten(&outer) + &prior);
+        let log_det = 2.0 * lu.u().diagonal().iter().map(|pivot| pivot.abs().ln()).sum::<f64>();
+        let objective = log_likelihood - (RHO * log_det + prior.trace()) / 2.0;
+        if !objective.is_finite() || !second.sum().is_finite() {
+            return None;
+        }
+
+        // The information in each direction is the square of the share of its variance that the data explain.
+        let eigen = (&identity - (&second - &outer) / total).symmetric_eigen();
+        let along = |matrix: &Matrix| (eigen.eigenvectors.transpose() * matrix * &eigen.eigenvectors).diagonal();
+        let (share, stiffness) = (eigen.eigenvalues.sup(&(along(&outer) / total)), along(&prior));
+        let curvature = Matrix::from_fn(k, k, |i, j| {
+            (total * share[i] * share[j] + (stiffness[i] + stiffness[j]) / 2.0 + 1.0) / 2.0
+        });
+        let gradient = (second - identity * (total + RHO)) / 2.0;
+        Some(Self { factor, objective, gradient, basis: eigen.eigenvectors, curvature })
+    }
+
+    /// The two-loop recursion over `(step, change of gradient)` pairs, newest first.
+    fn direction(&self, pairs: &VecDeque<(Matrix, Matrix)>) -> Matrix {
+        let mut direction = self.gradient.clone();
+        let mut weights = Vec::new();
+        for (step, change) in pairs {
+            let weight = step.dot(&direction) / step.dot(change);
+            direction -= change * weight;
+            weights.push(weight);
+        }
+        let rotated = (self.basis.transpose() * direction * &self.basis).component_div(&self.curvature);
+        direction = &self.basis * rotated * self.basis.transpose();
+        for ((step, change), weight) in pairs.iter().zip(weights).rev() {
+            direction += step * (weight - change.dot(&direction) / step.dot(change));
+        }
+        (&direction + direction.transpose()) / 2.0
+    }
+}

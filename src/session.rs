@@ -1,0 +1,84 @@
+//! What every command shares: the runtime, the seed, the memory limit and the way to speak to the user.
+
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use tokio::runtime::{Builder, Handle, Runtime};
+
+use crate::Result;
+
+/// The seed used unless another is given.
+pub const DEFAULT_SEED: u64 = 1;
+
+/// The context of imports, analyses and queries. They block: from async code, call them in `spawn_blocking`.
+///
+/// tokio drives streams and I/O; all arithmetic runs on rayon's global pool, whose size bounds the threads at work.
+#[derive(Debug)]
+pub struct Session {
+    runtime: Runtime,
+    pub seed: u64,
+    /// Bytes that sorts and queries may hold before they spill to disk.
+    pub memory_limit: Option<usize>,
+    /// Write no progress or notices to standard error.
+    pub quiet: bool,
+}
+
+impl Session {
+    pub fn new() -> Result<Self> {
+        let runtime = Builder::new_multi_thread().worker_threads(rayon::current_num_threads()).enable_all().build()?;
+        Ok(Self { runtime, seed: DEFAULT_SEED, memory_limit: None, quiet: false })
+    }
+
+    pub fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
+        self.runtime.block_on(future)
+    }
+
+    pub fn handle(&self) -> &Handle {
+        self.runtime.handle()
+    }
+
+    pub fn notice(&self, message: impl AsRef<str>) {
+        if !self.quiet {
+            eprintln!("note: {}", message.as_ref());
+        }
+    }
+
+    /// Announces a step of `total` items, or of unknown length if that is 0. A terminal also gets a bar.
+    pub fn progress(&self, step: impl AsRef<str>, total: u64) -> ProgressBar {
+        if self.quiet {
+            return ProgressBar::hidden();
+        }
+        eprintln!("{}", step.as_ref());
+        let template =
+            if total > 0 { "  {bar:40} {percent:>3}%  {eta} left" } else { "  {spinner} {human_pos}  {elapsed}" };
+        let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+        let bar = ProgressBar::new(total).with_style(style).with_finish(ProgressFinish::AndClear);
+        if !bar.is_hidden() {
+            bar.enable_steady_tick(Duration::from_millis(200));
+        }
+        bar
+    }
+}
+
+/// Runs arithmetic on rayon's pool and waits for it. `work` must not wait on a stream.
+pub fn compute<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    rayon::scope(|_| work())
+}
+
+/// A count and its noun, for messages: `1 site`, `12,345 sites`.
+pub(crate) fn plural(count: impl TryInto<u64>, noun: &str) -> String {
+    let count = count.try_into().unwrap_or(u64::MAX);
+    format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
+}
+
+/// The first few names, for messages.
+pub(crate) fn some_of<T: AsRef<str>>(names: &[T]) -> String {
+    let shown: Vec<String> = names.iter().take(5).map(|name| format!("{:?}", name.as_ref())).collect();
+    shown.join(", ") + if names.len() > 5 { ", …" } else { "" }
+}
+
+/// The known name most like `name`.
+pub(crate) fn closest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let name: String = name.to_lowercase().chars().take(100).collect();
+    known.into_iter().take(100_000).min_by_key(|other| strsim::levenshtein(&name, &other.to_lowercase()))
+}

@@ -1,0 +1,192 @@
+//! Hudson's coalescent with recombination, structured by a selected allele.
+//!
+//! While the allele has frequency `x`, two lineages that carry it coalesce at rate `1/(2N x)`, two that do not at
+//! `1/(2N (1 − x))`, and a mixed pair never. Crossovers fall over the hull of a lineage's material and the selected
+//! site; the part cut off from the site takes a background at random.
+
+use rand::RngExt;
+use rand_distr::Exp1;
+
+use super::genealogy::{GRID, Genealogy, Segment};
+use super::lineages::{Lineage, Pool};
+use super::trajectory::{Step, hold};
+use super::{Demography, Selection};
+use crate::kernel::random::Stream;
+
+/// A stretch of chromosome. Rates are per base and generation.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Region {
+    pub length: f64,
+    pub mutation_rate: f64,
+    pub recombination_rate: f64,
+}
+
+/// A sampled population.
+#[derive(Clone, Copy, Debug)]
+pub struct Deme<'a> {
+    pub haplotypes: usize,
+    pub demography: &'a Demography,
+    pub selection: Option<Selection>,
+}
+
+/// The population from which all demes split, `time` generations ago.
+#[derive(Clone, Copy, Debug)]
+pub struct Split<'a> {
+    pub time: f64,
+    pub demography: &'a Demography,
+}
+
+/// Simulates a sample of at least two haplotypes from one population.
+pub fn simulate(region: Region, deme: Deme, rng: &mut Stream) -> Genealogy {
+    simulate_split(region, &[deme], Split { time: f64::INFINITY, demography: deme.demography }, rng)
+}
+
+/// Simulates isolated demes, whose haplotypes follow one another in the result. Selection stops at the split.
+pub fn simulate_split(region: Region, demes: &[Deme], split: Split, rng: &mut Stream) -> Genealogy {
+    let haplotypes = demes.iter().map(|deme| deme.haplotypes).sum();
+    let mut process = Process {
+        genealogy: Genealogy::new(haplotypes, region.length, region.mutation_rate, rng),
+        crossover_rate: region.recombination_rate * region.length / f64::from(GRID),
+        pools: Default::default(),
+        site: None,
+        time: 0.0,
+        spare: Vec::new(),
+        rng,
+    };
+    let (mut nodes, mut ancestors) = (0.., Vec::new());
+    for deme in demes {
+        process.time = 0.0;
+        for node in nodes.by_ref().take(deme.haplotypes) {
+            process.admit(vec![Segment { left: 0, right: GRID, node }], false);
+        }
+        if let Some(selection) = deme.selection {
+            let site = (selection.position / region.length * f64::from(GRID)) as i64;
+            process.run_selection(&selection, site, deme.demography, split.time);
+        }
+        process.run(&hold(deme.demography, 0.0, process.time, split.time));
+        ancestors.extend(process.pools[0].drain());
+    }
+    ancestors.into_iter().for_each(|lineage| process.admit(lineage, false));
+    process.time = split.time;
+    process.run(&hold(split.demography, 0.0, split.time, f64::INFINITY));
+    process.genealogy.finish()
+}
+
+struct Process<'a> {
+    genealogy: Genealogy,
+    /// Per grid point and generation.
+    crossover_rate: f64,
+    /// Lineages without the selected allele, and with it.
+    pools: [Pool; 2],
+    /// The selected site, while it segregates.
+    site: Option<i64>,
+    time: f64,
+    spare: Vec<Lineage>,
+    rng: &'a mut Stream,
+}
+
+impl Process<'_> {
+    fn run_selection(&mut self, selection: &Selection, site: i64, demography: &Demography, until: f64) {
+        let (frequency, end) = (selection.present_frequency(), selection.end_time.min(until));
+        let mut steps = Vec::new();
+        if frequency < 1.0 {
+            steps = hold(demography, frequency, 0.0, end);
+        } else {
+            self.run(&hold(demography, 0.0, 0.0, end));
+        }
+        steps.extend(selection.draw_path(demography, self.rng).into_iter().take_while(|step| step.until <= until));
+        self.relabel(Some(site), frequency);
+        self.run(&steps);
+        // The allele had one origin.
+        while self.pools[1].len() > 1 {
+            self.coalesce(true);
+        }
+        self.relabel(None, 0.0);
+    }
+
+    fn relabel(&mut self, site: Option<i64>, frequency: f64) {
+        self.site = site;
+        let lineages: Vec<Lineage> = self.pools.iter_mut().flat_map(Pool::drain).collect();
+        for lineage in lineages {
+            let carrier = self.rng.random::<f64>() < frequency;
+            self.admit(lineage, carrier);
+        }
+    }
+
+    /// Draws event times from the hazard integrated over the steps, so that a short step costs no random number.
+    fn run(&mut self, steps: &[Step]) {
+        let mut hazard: f64 = self.rng.sample(Exp1);
+        for step in steps {
+            let x = step.frequency;
+            let pair_rates = [1.0 - x, x].map(|share| if share > 0.0 { 0.25 / (step.size * share) } else { 0.0 });
+            loop {
+                let [without, with] = [0, 1].map(|i| {
+                    let lineages = self.pools[i].len() as f64;
+                    lineages * (lineages - 1.0) * pair_rates[i]
+                });
+                let span = self.pools[0].total_span() + self.pools[1].total_span();
+                let total = without + with + span as f64 * self.crossover_rate;
+                if total <= 0.0 || hazard >= total * (step.until - self.time) {
+                    hazard -= if total > 0.0 { total * (step.until - self.time) } else { 0.0 };
+                    self.time = step.until;
+                    break;
+                }
+                self.time += hazard / total;
+                hazard = self.rng.sample(Exp1);
+                let pick = self.rng.random::<f64>() * total;
+                if pick < without + with {
+                    self.coalesce(pick >= without);
+                } else {
+                    let offset = self.rng.random_range(0..span);
+                    self.cross_over(offset, x);
+                }
+            }
+        }
+    }
+
+    fn coalesce(&mut self, carrier: bool) {
+        let pool = &mut self.pools[usize::from(carrier)];
+        let [mut a, mut b] = [(); 2].map(|()| pool.take(self.rng.random_range(0..pool.len() as u32) as usize));
+        let mut merged = self.spare.pop().unwrap_or_default();
+        self.genealogy.merge(&mut a, &mut b, self.time, &mut merged, self.rng);
+        self.spare.extend([a, b]);
+        self.admit(merged, carrier);
+    }
+
+    fn cross_over(&mut self, offset: u64, frequency: f64) {
+        let beyond = offset.checked_sub(self.pools[0].total_span());
+        let carrier = beyond.is_some();
+        let pool = &mut self.pools[usize::from(carrier)];
+        let (index, offset) = pool.locate(beyond.unwrap_or(offset));
+        let mut left = pool.take(index);
+        let point = self.hull(&left).0 + offset as i64;
+
+        let mut right = self.spare.pop().unwrap_or_default();
+        right.clear();
+        let cut = left.partition_point(|segment| i64::from(segment.right) <= point);
+        right.extend_from_slice(&left[cut..]);
+        left.truncate(cut);
+        if let Some(first) = right.first_mut().filter(|first| i64::from(first.left) < point) {
+            left.push(Segment { right: point as u32, ..*first });
+            first.left = point as u32;
+        }
+        let (linked, detached) = if self.site.is_some_and(|site| site < point) { (left, right) } else { (right, left) };
+        let background = self.site.is_some() && self.rng.random::<f64>() < frequency;
+        self.admit(linked, carrier);
+        self.admit(detached, background);
+    }
+
+    fn hull(&self, lineage: &Lineage) -> (i64, i64) {
+        let (left, right) = (i64::from(lineage[0].left), i64::from(lineage[lineage.len() - 1].right));
+        self.site.map_or((left, right), |site| (left.min(site), right.max(site)))
+    }
+
+    fn admit(&mut self, lineage: Lineage, carrier: bool) {
+        if lineage.is_empty() {
+            self.spare.push(lineage);
+        } else {
+            let (left, right) = self.hull(&lineage);
+            self.pools[usize::from(carrier)].push(lineage, (right - left) as u64);
+        }
+    }
+}

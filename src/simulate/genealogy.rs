@@ -1,0 +1,163 @@
+//! The trees of a simulated region, built as lineages merge, and the mutations on them.
+
+use rand::RngExt;
+use rand_distr::Exp1;
+
+use crate::Haplotypes;
+use crate::kernel::bits;
+use crate::kernel::random::Stream;
+
+/// Breakpoints lie on a grid of this many points, so that spans add exactly.
+pub(super) const GRID: u32 = 1 << 31;
+
+/// Ancestral material over `left..right`, which descends from `node`.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Segment {
+    pub left: u32,
+    pub right: u32,
+    pub node: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Node {
+    time: f64,
+    descendants: u32,
+    children: [u32; 2],
+}
+
+/// The first nodes are the sampled haplotypes. Every other is a coalescence over one interval.
+#[derive(Clone, Debug)]
+pub struct Genealogy {
+    haplotypes: usize,
+    length: f64,
+    nodes: Vec<Node>,
+    /// The common ancestor of each interval.
+    roots: Vec<Segment>,
+    /// Positions in bases, and the node below each.
+    mutations: Vec<(f64, u32)>,
+    /// Mutations fall as one Poisson process over branch area: the mean area between them, and that left to the next.
+    mean_area: f64,
+    area_left: f64,
+}
+
+impl Genealogy {
+    pub(super) fn new(haplotypes: usize, length: f64, mutation_rate: f64, rng: &mut Stream) -> Self {
+        let mean_area = f64::from(GRID) / (mutation_rate * length);
+        let nodes = vec![Node { time: 0.0, descendants: 1, children: [0; 2] }; haplotypes];
+        let area_left = mean_area * rng.sample::<f64, _>(Exp1);
+        Self { haplotypes, length, nodes, roots: Vec::new(), mutations: Vec::new(), mean_area, area_left }
+    }
+
+    /// Writes to `out` the material of the common ancestor of two lineages, less what has reached its root.
+    pub(super) fn merge<'a>(
+        &mut self,
+        mut a: &'a mut [Segment],
+        mut b: &'a mut [Segment],
+        time: f64,
+        out: &mut Vec<Segment>,
+        rng: &mut Stream,
+    ) {
+        out.clear();
+        while !a.is_empty() && !b.is_empty() {
+            if b[0].left < a[0].left {
+                std::mem::swap(&mut a, &mut b);
+            }
+            let (first, second) = (a[0], b[0]);
+            let end = if first.left < second.left {
+                let end = first.right.min(second.left);
+                // Rejoin what a crossover had split.
+                match out.last_mut() {
+                    Some(last) if last.right == first.left && last.node == first.node => last.right = end,
+                    _ => out.push(Segment { right: end, ..first }),
+                }
+                end
+            } else {
+                let end = first.right.min(second.right);
+                self.coalesce(first.left, end, [first.node, second.node], time, out, rng);
+                b[0].left = end;
+                b = &mut b[usize::from(end == second.right)..];
+                end
+            };
+            a[0].left = end;
+            a = &mut a[usize::from(end == first.right)..];
+        }
+        let mut rest: &[Segment] = if a.is_empty() { b } else { a };
+        if let (Some(last), Some(next)) = (out.last_mut(), rest.first())
+            && (last.right, last.node) == (next.left, next.node)
+        {
+            last.right = next.right;
+            rest = &rest[1..];
+        }
+        out.extend_from_slice(rest);
+    }
+
+    fn coalesce(
+        &mut self,
+        left: u32,
+        right: u32,
+        children: [u32; 2],
+        time: f64,
+        out: &mut Vec<Segment>,
+        rng: &mut Stream,
+    ) {
+        let (span, mut descendants) = (f64::from(right - left), 0);
+        for child in children {
+            let node = self.nodes[child as usize];
+            descendants += node.descendants;
+            self.area_left -= span * (time - node.time);
+            while self.area_left < 0.0 {
+                let position = (f64::from(left) + span * rng.random::<f64>()) / f64::from(GRID) * self.length;
+                self.mutations.push((position, child));
+                self.area_left += self.mean_area * rng.sample::<f64, _>(Exp1);
+            }
+        }
+        let segment = Segment { left, right, node: self.nodes.len() as u32 };
+        self.nodes.push(Node { time, descendants, children });
+        if descendants as usize == self.haplotypes { self.roots.push(segment) } else { out.push(segment) }
+    }
+
+    pub(super) fn finish(mut self) -> Self {
+        self.roots.sort_unstable_by_key(|root| root.left);
+        self.mutations.sort_by(|a, b| a.0.total_cmp(&b.0));
+        self
+    }
+
+    /// The sampled haplotypes under infinite sites; allele 1 is derived.
+    pub fn haplotypes(&self) -> Haplotypes {
+        let (mut haplotypes, mut stack) = (Haplotypes::new(self.haplotypes), Vec::new());
+        for &(position, node) in &self.mutations {
+            let row = haplotypes.push(position);
+            stack.push(node);
+            while let Some(node) = stack.pop() {
+                if (node as usize) < self.haplotypes {
+                    bits::set(row, node as usize);
+                } else {
+                    stack.extend(self.nodes[node as usize].children);
+                }
+            }
+        }
+        haplotypes
+    }
+
+    /// The true TMRCA in generations of each pair of distinct haplotypes, at a position in bases.
+    pub fn pair_times(&self, position: f64, pairs: &[(usize, usize)]) -> Vec<f64> {
+        let point = (position / self.length * f64::from(GRID)) as u32;
+        let root = self.roots[self.roots.partition_point(|root| root.left <= point) - 1].node;
+        // In a walk of the leaves from left to right, two leaves meet at the oldest node between them.
+        let (mut order, mut between) = (vec![0; self.haplotypes], Vec::new());
+        let mut stack = vec![(root, 0.0)];
+        while let Some((node, joint)) = stack.pop() {
+            if (node as usize) < self.haplotypes {
+                order[node as usize] = between.len();
+                between.push(joint);
+            } else {
+                let Node { time, children: [left, right], .. } = self.nodes[node as usize];
+                stack.extend([(right, time), (left, joint)]);
+            }
+        }
+        let time = |&(a, b): &(usize, usize)| {
+            between[order[a].min(order[b]) + 1..=order[a].max(order[b])].iter().copied().fold(0.0, f64::max)
+        };
+        pairs.iter().map(time).collect()
+    }
+}

@@ -1,0 +1,14 @@
+//! Simulators. They do no I/O, and each replicate draws from a seeded stream of its own.
+
+mod coalescent;
+mod demography;
+mod genealogy;
+mod lineages;
+pub mod scenario;
+pub mod study;
+mod trajectory;
+
+pub use coalescent::{Deme, Region, Split, simulate, simulate_split};
+pub use demography::{Demography, Epoch};
+pub use genealogy::Genealogy;
+pub use trajectory::{Mode, Selection};

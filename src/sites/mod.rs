@@ -1,0 +1,10 @@
+//! Batches of the `sites` table: the one form that every importer writes and every analysis reads.
+
+mod builder;
+mod calls;
+mod tally;
+mod view;
+
+pub use builder::{Layout, Record, SiteBuilder};
+pub use calls::{Calls, MISSING, Slot};
+pub use view::{AlleleCounts, Alleles, Genotypes};

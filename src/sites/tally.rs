@@ -1,0 +1,105 @@
+//! Allele counts by population, with the sums over individuals that Weir & Cockerham's estimator needs.
+
+use super::Calls;
+use crate::kernel::{bits, multiversion};
+
+/// A population as the words of the sample bitmap that hold its members: `(word, members)`.
+pub(super) type Members = Vec<(usize, u64)>;
+
+/// One site's sums, as `schemas/sites.tsv` defines them.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Tallies {
+    pub counts: Vec<i32>,
+    pub heterozygotes: Vec<f64>,
+    /// Empty, like `ploidy_squares`, if every call is diploid and whole.
+    pub individuals: Vec<i32>,
+    pub ploidy_squares: Vec<f64>,
+    /// For each word: the called, first-copy and second-copy carriers of allele 1.
+    words: Vec<[u64; 3]>,
+}
+
+multiversion! {
+    pub(super) fn tally(calls: &Calls, alleles: usize, populations: &[Members], out: &mut Tallies) {
+        out.counts.clear();
+        out.counts.resize(alleles * populations.len(), 0);
+        out.heterozygotes.clear();
+        out.individuals.clear();
+        out.ploidy_squares.clear();
+        out.words.clear();
+        let mut whole = calls.ploidy == 2;
+        for word in 0..calls.width() {
+            let called = calls.called(0, word);
+            whole &= called == calls.called(1, word);
+            out.words.push([called, calls.plane(0, 0, word), calls.plane(0, 1, word)]);
+        }
+        for (members, counts) in populations.iter().zip(out.counts.chunks_exact_mut(alleles)) {
+            if whole && alleles == 2 {
+                let [mut individuals, mut heterozygotes, mut homozygotes] = [0; 3];
+                for &(word, members) in members {
+                    let [called, first, second] = out.words[word];
+                    individuals += (called & members).count_ones() as i32;
+                    heterozygotes += ((first ^ second) & members).count_ones() as i32;
+                    homozygotes += (first & second & members).count_ones() as i32;
+                }
+                counts[1] = heterozygotes + 2 * homozygotes;
+                counts[0] = 2 * individuals - counts[1];
+                out.heterozygotes.push(heterozygotes.into());
+                continue;
+            }
+            let (individuals, squares, heterozygotes) = if calls.ploidy <= 2 {
+                up_to_diploid(calls, members, counts)
+            } else {
+                polyploid(calls, members, counts)
+            };
+            out.heterozygotes.push(heterozygotes);
+            if !whole {
+                out.individuals.push(individuals as i32);
+                out.ploidy_squares.push(squares);
+            }
+        }
+    }
+}
+
+/// Fills `counts`, and returns the individuals, `Σ k²` and the heterozygotes.
+#[inline(always)]
+fn up_to_diploid(calls: &Calls, members: &Members, counts: &mut [i32]) -> (u32, f64, f64) {
+    let [mut single, mut double, mut heterozygotes] = [0; 3];
+    for &(word, members) in members {
+        let (first, second) = (calls.called(0, word) & members, calls.called(1, word) & members);
+        single += (first ^ second).count_ones();
+        double += (first & second).count_ones();
+        heterozygotes += (calls.heterozygous(word) & members).count_ones();
+        for (allele, count) in counts.iter_mut().enumerate() {
+            *count +=
+                bits::count([calls.carriers(allele, 0, word) & members, calls.carriers(allele, 1, word) & members])
+                    as i32;
+        }
+    }
+    (single + double, (single + 4 * double).into(), heterozygotes.into())
+}
+
+/// As [`up_to_diploid`], for any ploidy.
+#[inline(always)]
+fn polyploid(calls: &Calls, members: &Members, counts: &mut [i32]) -> (u32, f64, f64) {
+    let (mut individuals, mut squares, mut heterozygotes) = (0, 0.0, 0.0);
+    for &(word, members) in members {
+        let (mut ploidies, mut dosage_squares) = ([0u32; 64], [0u32; 64]);
+        for (allele, count) in counts.iter_mut().enumerate() {
+            let mut dosages = [0u32; 64];
+            for copy in 0..calls.ploidy {
+                bits::each_in_word(0, calls.carriers(allele, copy, word) & members, |sample| dosages[sample] += 1);
+            }
+            for (sample, dosage) in dosages.into_iter().enumerate() {
+                *count += dosage as i32;
+                ploidies[sample] += dosage;
+                dosage_squares[sample] += dosage * dosage;
+            }
+        }
+        for (k, alike) in ploidies.into_iter().zip(dosage_squares).filter(|&(k, _)| k > 0) {
+            individuals += 1;
+            squares += f64::from(k * k);
+            heterozygotes += f64::from(k * k - alike) / f64::from(k);
+        }
+    }
+    (individuals, squares, heterozygotes)
+}

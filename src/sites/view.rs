@@ -1,0 +1,164 @@
+//! Typed views of the columns of a `sites` batch.
+
+use arrow::array::{AsArray, BinaryArray, RecordBatch, StringArray};
+use arrow::datatypes::{ArrowNativeType, ArrowPrimitiveType, Float64Type, Int32Type};
+
+use super::Calls;
+use crate::Result;
+use crate::method::fst::Tally;
+use crate::table::{Columns, value, wrong_type};
+
+/// The text of each site's alleles.
+#[derive(Clone, Copy, Debug)]
+pub struct Alleles<'a> {
+    reference: &'a StringArray,
+    alternates: &'a StringArray,
+}
+
+impl<'a> Alleles<'a> {
+    pub const COLUMNS: &'static [&'static str] = &["ref", "alt"];
+
+    pub fn new(batch: &'a RecordBatch) -> Result<Self> {
+        Ok(Self { reference: batch.texts("ref")?, alternates: batch.texts("alt")? })
+    }
+
+    /// A site's alleles, the reference first.
+    pub fn of(&self, row: usize) -> impl Iterator<Item = &'a str> + use<'a> {
+        let alternates = value(self.alternates, row).into_iter().flat_map(|list| list.split(','));
+        std::iter::once(self.reference.value(row)).chain(alternates)
+    }
+
+    /// The alleles that are sequence, and not a placeholder such as `*` or `<NON_REF>`.
+    fn sequences(&self, row: usize) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.of(row).filter(|allele| !["*", "<*>", "<NON_REF>"].contains(allele))
+    }
+
+    /// Whether the record is of one base, and every allele replaces it with one base. Invariant records count.
+    pub fn is_single_base(&self, row: usize) -> bool {
+        self.sequences(row).all(|allele| allele.len() == 1)
+    }
+
+    /// Whether the record names no other sequence than the reference.
+    pub fn is_invariant(&self, row: usize) -> bool {
+        self.sequences(row).nth(1).is_none()
+    }
+
+    /// Whether an allele inserts or deletes bases.
+    pub fn is_indel(&self, row: usize) -> bool {
+        let length = self.reference.value_length(row) as usize;
+        self.sequences(row)
+            .any(|allele| allele.len() != length && allele.bytes().all(|byte| byte.is_ascii_alphabetic()))
+    }
+}
+
+/// Each site's genotypes.
+#[derive(Clone, Debug)]
+pub struct Genotypes<'a> {
+    samples: usize,
+    ploidies: &'a [i32],
+    bitmaps: Vec<&'a BinaryArray>,
+}
+
+impl<'a> Genotypes<'a> {
+    pub const COLUMNS: &'static [&'static str] = &["ploidy", "planes", "missing", "absent", "unphased"];
+
+    /// `samples` is the number in the lake.
+    pub fn new(batch: &'a RecordBatch, samples: usize) -> Result<Self> {
+        let ploidies =
+            batch.named("ploidy")?.as_primitive_opt::<Int32Type>().ok_or_else(|| wrong_type("ploidy"))?.values();
+        let bitmap = |name: &&str| batch.named(name)?.as_binary_opt().ok_or_else(|| wrong_type(name));
+        Ok(Self { samples, ploidies, bitmaps: Self::COLUMNS[1..].iter().map(bitmap).collect::<Result<_>>()? })
+    }
+
+    /// Copies a site into `calls`.
+    pub fn load(&self, row: usize, calls: &mut Calls) {
+        (calls.samples, calls.ploidy) = (self.samples, self.ploidies[row] as usize);
+        for (words, column) in [&mut calls.planes, &mut calls.missing, &mut calls.absent, &mut calls.unphased]
+            .into_iter()
+            .zip(&self.bitmaps)
+        {
+            words.clear();
+            words.extend(
+                value(*column, row).unwrap_or_default().as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes)),
+            );
+        }
+    }
+}
+
+/// A list column, in which a null is an empty list.
+#[derive(Clone, Copy, Debug)]
+struct Lists<'a, T> {
+    offsets: &'a [i32],
+    values: &'a [T],
+}
+
+impl<'a, T: ArrowNativeType> Lists<'a, T> {
+    fn new<A: ArrowPrimitiveType<Native = T>>(batch: &'a RecordBatch, name: &str) -> Result<Self> {
+        let lists = batch.named(name)?.as_list_opt::<i32>().ok_or_else(|| wrong_type(name))?;
+        let values = lists.values().as_primitive_opt::<A>().ok_or_else(|| wrong_type(name))?;
+        Ok(Self { offsets: lists.value_offsets(), values: values.values() })
+    }
+
+    #[inline]
+    fn get(&self, row: usize) -> &'a [T] {
+        &self.values[self.offsets[row] as usize..self.offsets[row + 1] as usize]
+    }
+}
+
+/// Each site's allele counts by population.
+#[derive(Clone, Debug)]
+pub struct AlleleCounts<'a> {
+    populations: usize,
+    counts: Lists<'a, i32>,
+    heterozygotes: Lists<'a, f64>,
+    individuals: Lists<'a, i32>,
+    ploidy_squares: Lists<'a, f64>,
+}
+
+impl<'a> AlleleCounts<'a> {
+    pub const COLUMNS: &'static [&'static str] = &["counts", "heterozygotes", "individuals", "ploidy_squares"];
+
+    /// `populations` is the number in the lake.
+    pub fn new(batch: &'a RecordBatch, populations: usize) -> Result<Self> {
+        Ok(Self {
+            populations: populations.max(1),
+            counts: Lists::new::<Int32Type>(batch, "counts")?,
+            heterozygotes: Lists::new::<Float64Type>(batch, "heterozygotes")?,
+            individuals: Lists::new::<Int32Type>(batch, "individuals")?,
+            ploidy_squares: Lists::new::<Float64Type>(batch, "ploidy_squares")?,
+        })
+    }
+
+    /// Copies of each allele of a site in a population.
+    #[inline]
+    pub fn of(&self, row: usize, population: usize) -> &'a [u32] {
+        let all = self.counts.get(row);
+        let alleles = if all.len() == 2 * self.populations { 2 } else { all.len() / self.populations };
+        bytemuck::cast_slice(&all[population * alleles..][..alleles])
+    }
+
+    /// Replaces `totals` with each allele's copies over these populations.
+    pub fn totals(&self, row: usize, populations: &[usize], totals: &mut Vec<u64>) {
+        totals.clear();
+        totals.resize(self.of(row, 0).len(), 0);
+        for &population in populations {
+            totals.iter_mut().zip(self.of(row, population)).for_each(|(total, &count)| *total += u64::from(count));
+        }
+    }
+
+    /// The counts with their sums over individuals. Where there are only counts, each copy is a haploid individual.
+    #[inline]
+    pub fn tally(&self, row: usize, population: usize) -> Tally<'a> {
+        let counts = self.of(row, population);
+        let copies = counts.iter().fold(0u32, |total, &count| total.saturating_add(count));
+        let Some(&heterozygotes) = self.heterozygotes.get(row).get(population) else {
+            return Tally { counts, individuals: copies, ploidy_squares: copies.into(), heterozygotes: 0.0 };
+        };
+        match self.individuals.get(row).get(population).zip(self.ploidy_squares.get(row).get(population)) {
+            Some((&individuals, &ploidy_squares)) => {
+                Tally { counts, individuals: individuals as u32, ploidy_squares, heterozygotes }
+            }
+            None => Tally { counts, individuals: copies / 2, ploidy_squares: 2.0 * f64::from(copies), heterozygotes },
+        }
+    }
+}
