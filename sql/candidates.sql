@@ -4,12 +4,15 @@ WITH within_flags AS (
     SELECT *,
         CASE WHEN sweep_class IN ('hard', 'soft') THEN -log10(p_sweep_rank) END AS sweeps,
         CASE WHEN tsel_outlier THEN -log10(tsel_score_rank) END AS tsel
-    FROM within_segments
+    FROM (SELECT *, CAST(row_number() OVER (PARTITION BY population, chrom ORDER BY bin) AS BIGINT) AS scanned FROM within_segments)
     WHERE sweep_class IN ('hard', 'soft') OR tsel_outlier
 ),
--- Flagged segments with at most 50 kb between them form one region.
+-- Flagged segments form one region across five scanned segments. A sweep can leave a long stretch with no SNP to scan,
+-- so those do not count, up to 500 kb.
 within_starts AS (
-    SELECT *, CASE WHEN bin - lag(bin) OVER (PARTITION BY population, chrom ORDER BY bin) <= 6 THEN 0 ELSE 1 END AS starts
+    SELECT *,
+        CASE WHEN scanned - lag(scanned) OVER (PARTITION BY population, chrom ORDER BY bin) <= 6
+            AND bin - lag(bin) OVER (PARTITION BY population, chrom ORDER BY bin) <= 51 THEN 0 ELSE 1 END AS starts
     FROM within_flags
 ),
 within_regions AS (
@@ -25,13 +28,21 @@ covered AS (
     SELECT population, chrom, first_bin, last_bin, sweeps, tsel, peak_pos, unnest(generate_series(first_bin, last_bin)) AS bin
     FROM within_regions
 ),
+-- The top 1%; or, where there are too few segments or too many ties for that, the best if they are in the top quarter.
+cutoffs AS (
+    SELECT *,
+        greatest(0.01, least(min(max_fst_rank) OVER (), 0.25)) AS fst_cutoff,
+        greatest(0.01, least(min(max_xtx_rank) OVER (), 0.25)) AS xtx_cutoff,
+        greatest(0.01, least(min(max_log10_bf_rank) OVER (), 0.25)) AS env_cutoff
+    FROM between_segments
+),
 between_flags AS (
     SELECT * FROM (
         SELECT chrom, bin,
-            CASE WHEN max_fst_rank <= 0.01 AND fst_outlier THEN -log10(max_fst_rank) END AS fst,
-            CASE WHEN max_xtx_rank <= 0.01 THEN -log10(max_xtx_rank) END AS xtx,
-            CASE WHEN max_log10_bf_rank <= 0.01 AND max_log10_bf >= 1 THEN -log10(max_log10_bf_rank) END AS env
-        FROM between_segments
+            CASE WHEN max_fst_rank <= fst_cutoff AND fst_outlier THEN -log10(max_fst_rank) END AS fst,
+            CASE WHEN max_xtx_rank <= xtx_cutoff THEN -log10(max_xtx_rank) END AS xtx,
+            CASE WHEN max_log10_bf_rank <= env_cutoff AND max_log10_bf >= 1 THEN -log10(max_log10_bf_rank) END AS env
+        FROM cutoffs
     )
     WHERE coalesce(fst, xtx, env) IS NOT NULL
 ),

@@ -111,7 +111,10 @@ impl<'a> Study<'a> {
         let mut output = self.lake.begin(job)?;
         let status = match make(self, &mut output) {
             Ok(mut summary) => {
-                summary["sites_removed"] = self.selection.removed();
+                // TSel reads features, not sites; the counts are with the result that made those.
+                if analysis != "tsel" {
+                    summary["sites_removed"] = self.selection.removed();
+                }
                 let status = withheld(&summary).unwrap_or(Status::Done);
                 for stale in output.publish(self.lake, summary)? {
                     self.session.notice(format!(

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::Study;
 use crate::Result;
 use crate::error::require;
 use crate::import::typed::{GeneticMap, read_genetic_map};
+use crate::lake::ContigIndex;
 use crate::simulate::scenario::Scenario;
 
 #[derive(Clone, Debug, Default, Serialize, clap::Args)]
@@ -35,9 +35,9 @@ pub(super) struct ResolvedRates {
 }
 
 impl Rates {
-    pub(super) fn resolve(&self, study: &Study) -> Result<ResolvedRates> {
+    pub(super) fn resolve(&self, contigs: &ContigIndex) -> Result<ResolvedRates> {
         let usual = Scenario::default();
-        let map = self.genetic_map.as_ref().map(|path| read_genetic_map(path, &study.selection.contigs)).transpose()?;
+        let map = self.genetic_map.as_ref().map(|path| read_genetic_map(path, contigs)).transpose()?;
         let mutation = self.mutation_rate.unwrap_or(usual.mutation_rate);
         let given = self.recombination_rate.or(map.as_ref().map(GeneticMap::mean_rate));
         let recombination = given.unwrap_or(mutation / usual.mutation_rate * usual.recombination_rate);

@@ -7,8 +7,10 @@ use super::env::EnvOptions;
 use super::fst::FstOptions;
 use super::tmrca::TmrcaOptions;
 use super::tsel::TselOptions;
-use super::{Rates, Reuse, Step, Study};
+use super::{Rates, Reuse, SelectionOptions, Step, Study};
 use crate::Result;
+use crate::import::typed::read_covariates;
+use crate::lake::{Cohort, ContigIndex};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Method {
@@ -34,6 +36,20 @@ pub struct ScanOptions {
     pub rates: Rates,
 }
 
+impl ScanOptions {
+    /// Reads the tables that a scan would, so that a fault in one can stop an import before it changes the lake.
+    pub fn check(&self, selection: &SelectionOptions, cohort: &Cohort, contigs: Option<&ContigIndex>) -> Result<()> {
+        let chosen = selection.choose_populations(cohort)?;
+        if let Some(contigs) = contigs {
+            selection.read_masks(contigs)?;
+            self.rates.resolve(contigs)?;
+        } else if let Some(path) = self.covariates.as_ref().filter(|_| chosen.len() >= 2) {
+            read_covariates(path, &cohort.populations, &chosen)?;
+        }
+        Ok(())
+    }
+}
+
 impl Study<'_> {
     /// Makes what the lake lacks. A result that the user made with options of its own stays, unless these bear on it.
     pub fn scan(&mut self, options: &ScanOptions) -> Result<Vec<Step>> {
@@ -53,7 +69,7 @@ impl Study<'_> {
             ..ClassifyOptions::default()
         };
         let design = self.design(&env)?;
-        options.rates.resolve(self)?;
+        options.rates.resolve(&self.selection.contigs)?;
 
         let mut steps = Vec::new();
         if wanted(Method::Fst) {

@@ -47,6 +47,25 @@ pub struct SelectionOptions {
     pub run: Option<String>,
 }
 
+impl SelectionOptions {
+    /// The chosen populations in the cohort's order. It also checks the options that need no data.
+    pub(super) fn choose_populations(&self, cohort: &Cohort) -> Result<Vec<usize>> {
+        require!(self.run.as_deref() != Some(""), "--run needs a label");
+        self.thresholds.validate()?;
+        let named: Vec<Vec<usize>> =
+            self.populations.iter().map(|list| cohort.parse_list(list)).collect::<Result<_>>()?;
+        let chosen = |population: &usize| named.is_empty() || named.iter().any(|list| list.contains(population));
+        Ok((0..cohort.populations.len()).filter(chosen).collect())
+    }
+
+    /// Each mask with the name of its filter. It also checks the region.
+    pub(super) fn read_masks(&self, contigs: &ContigIndex) -> Result<Vec<(&'static str, Mask)>> {
+        self.region.iter().try_for_each(|region| contigs.check_region(region))?;
+        let beds = self.mask.iter().map(|path| Ok(("mask", read_bed(path, contigs)?)));
+        beds.chain(self.mappability.iter().map(|path| Ok(("mappability", read_unmappable(path, contigs)?)))).collect()
+    }
+}
+
 /// Rows of a stored part.
 type Piece = (usize, Range<usize>);
 
@@ -69,22 +88,8 @@ pub struct Selection {
 impl Selection {
     pub fn new(session: &Session, lake: &Lake, options: &SelectionOptions) -> Result<Self> {
         let (cohort, contigs) = (Arc::new(lake.manifest().cohort.clone()), lake.contigs()?);
-        let named: Vec<Vec<usize>> =
-            options.populations.iter().map(|list| cohort.parse_list(list)).collect::<Result<_>>()?;
-        let chosen = |population: &usize| named.is_empty() || named.iter().any(|list| list.contains(population));
-        let populations: Vec<usize> = (0..cohort.populations.len()).filter(chosen).collect();
+        let (populations, mut masks) = (options.choose_populations(&cohort)?, options.read_masks(&contigs)?);
         let run = options.run.clone().unwrap_or("default".into());
-        require!(!run.is_empty(), "--run needs a label");
-        options.thresholds.validate()?;
-        options.region.iter().try_for_each(|region| contigs.check_region(region))?;
-
-        let mut masks = Vec::new();
-        for path in &options.mask {
-            masks.push(("mask", read_bed(path, &contigs)?));
-        }
-        if let Some(path) = &options.mappability {
-            masks.push(("mappability", read_unmappable(path, &contigs)?));
-        }
         let description = json!({
             "region": options.region,
             "masks": masks.iter().map(|(kind, mask)| format!("{kind} {}", fingerprint(mask))).collect::<Vec<_>>(),

@@ -3,13 +3,15 @@
 use std::path::PathBuf;
 
 use arrow::array::RecordBatch;
+use clap::ValueEnum;
 use sweeplake::export::RowFormat;
-use sweeplake::method::trendsetter::{Evaluation, Model};
+use sweeplake::method::trendsetter::{Classifier, Evaluation, Examples, Model};
 use sweeplake::replicates::{read_examples, read_model};
+use sweeplake::simulate::scenario::Class;
 use sweeplake::table::{floats, integers, texts};
-use sweeplake::{Error, Result, Session};
+use sweeplake::{Error, Result, Session, compute};
 
-use super::scenario::labelled_file;
+use super::scenario::{ScenarioArgs, labelled_file};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 enum Shown {
@@ -28,14 +30,19 @@ pub struct Args {
     /// A model from `train`
     #[arg(long, value_name = "FILE")]
     model: PathBuf,
-    /// A class and its replicates in ms format; repeat it for each
-    #[arg(long, value_name = "NAME=FILE", value_parser = labelled_file)]
+    /// A class and its replicates in ms format; repeat it for each. With none, fresh replicates are simulated
+    #[arg(long, value_name = "NAME=FILE", value_parser = labelled_file, conflicts_with_all = ["ScenarioArgs", "replicates"])]
     class: Vec<(String, PathBuf)>,
+    /// Replicates to simulate for each class, at the model's sample size
+    #[arg(long, default_value_t = 1000, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=100_000))]
+    replicates: u64,
     /// What to show. Classes have equal priors
     #[arg(long, value_enum, default_value = "confusion")]
     table: Shown,
     #[arg(long, value_enum, default_value_t)]
     format: RowFormat,
+    #[command(flatten)]
+    scenario: ScenarioArgs,
 }
 
 pub fn run(session: &Session, args: &Args) -> Result<()> {
@@ -43,10 +50,12 @@ pub fn run(session: &Session, args: &Args) -> Result<()> {
     let classes = &classifier.model.classes;
     if args.table == Shown::Coefficients {
         return super::show(args.format, coefficients(&classifier.model)?);
-    } else if args.class.is_empty() {
-        return Err(Error::Invalid("name the replicates to test with --class NAME=FILE".into()));
     }
-    let evaluation = Evaluation::new(&classifier, &read_examples(session, &classifier.statistics, &args.class)?)?;
+    let examples = match args.class.as_slice() {
+        [] => simulate(session, &classifier, args)?,
+        files => read_examples(session, &classifier.statistics, files)?,
+    };
+    let evaluation = Evaluation::new(&classifier, &examples)?;
     let curves = |names: [&str; 3], points: &dyn Fn(usize) -> Vec<[f64; 3]>| {
         let rows: Vec<(usize, [f64; 3])> =
             (0..classes.len()).flat_map(|class| points(class).into_iter().map(move |point| (class, point))).collect();
@@ -71,6 +80,22 @@ pub fn run(session: &Session, args: &Args) -> Result<()> {
         ])?,
     };
     super::show(args.format, batch)
+}
+
+fn simulate(session: &Session, classifier: &Classifier, args: &Args) -> Result<Examples> {
+    let unknown = |name: &String| {
+        Error::Invalid(format!("the class {name:?} cannot be simulated; give replicates with --class NAME=FILE"))
+    };
+    let classes = classifier.model.classes.iter().map(|name| Class::from_str(name, false).map_err(|_| unknown(name)));
+    let (classes, scenario) =
+        (classes.collect::<Result<Vec<_>>>()?, args.scenario.scenario(classifier.model.haplotypes)?);
+    let progress = session.progress("Simulating", args.replicates * classes.len() as u64);
+    // The seed's complement gives other replicates than those on which the same seed trained.
+    compute(|| {
+        Examples::simulate(classifier.statistics.clone(), &scenario, &classes, args.replicates, !session.seed, &|| {
+            progress.inc(1)
+        })
+    })
 }
 
 /// A confusion matrix for people: each true class's calls in percent.

@@ -5,7 +5,7 @@ use std::path::Path;
 use sweeplake::analysis::scan::ScanOptions;
 use sweeplake::analysis::{SelectionOptions, Status, Step, Study};
 use sweeplake::export::RowFormat;
-use sweeplake::import::{ImportOptions, import};
+use sweeplake::import::import_checked;
 use sweeplake::{Error, Lake, Query, Result, Session};
 
 use super::analyse::describe;
@@ -25,12 +25,15 @@ pub fn run(session: &Session, root: &Path, args: &Args) -> Result<()> {
     let (Inputs { files, popmap, options }, scan, selection) = (&args.inputs, &args.options, &args.selection);
     // A mistyped name should not wait for an import.
     let tables = [popmap, &scan.covariates, &scan.rates.genetic_map, &selection.mappability].into_iter().flatten();
+    let mut rereadable = true;
     for path in tables.chain(&selection.mask) {
-        path.metadata().map_err(|source| Error::File { path: path.clone(), source })?;
+        rereadable &= path.metadata().map_err(|source| Error::File { path: path.clone(), source })?.is_file();
     }
     if !files.is_empty() || popmap.is_some() {
-        let options = ImportOptions { region: None, ..options.clone() };
-        Lake::open_or_create(root, |lake| import(session, lake, files, popmap.as_deref(), &options))?;
+        // A pipe can be read only once, so its table is checked when the scan reads it.
+        let check =
+            |cohort: &_, contigs: Option<&_>| if rereadable { scan.check(selection, cohort, contigs) } else { Ok(()) };
+        Lake::open_or_create(root, |lake| import_checked(session, lake, files, popmap.as_deref(), options, &check))?;
     }
     let mut lake = Lake::open(root)?;
     let steps = Study::new(session, &mut lake, selection)?.scan(scan)?;

@@ -11,9 +11,9 @@ use sweeplake::{Error, Result};
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Scenario (the defaults are the Trendsetter paper's)")]
 pub struct ScenarioArgs {
-    /// Haplotypes in a sample
-    #[arg(long, default_value_t = Scenario::default().haplotypes, value_name = "N")]
-    haplotypes: usize,
+    /// Haplotypes in a sample [default: 100]
+    #[arg(long, value_name = "N")]
+    haplotypes: Option<usize>,
     /// A constant size, in diploids
     #[arg(long, default_value_t = 10_000.0, value_name = "N")]
     size: f64,
@@ -32,6 +32,9 @@ pub struct ScenarioArgs {
     /// Draw each replicate's rate from an exponential with that mean, truncated at three times it
     #[arg(long)]
     vary_recombination: bool,
+    /// Also vary the rate between blocks of this many bases, from nearly evenly to as in human hotspots
+    #[arg(long, value_name = "BASES", num_args = 0..=1, default_missing_value = "10000")]
+    hotspots: Option<f64>,
     /// The advantage of one copy; a range is log-uniform
     #[arg(long, default_value_t = Scenario::default().selection, value_name = "S|LOW,HIGH")]
     selection: Range,
@@ -50,7 +53,8 @@ pub struct ScenarioArgs {
 }
 
 impl ScenarioArgs {
-    pub fn scenario(&self) -> Result<Scenario> {
+    /// `haplotypes` is the sample size unless one was given.
+    pub fn scenario(&self, haplotypes: usize) -> Result<Scenario> {
         let demes: Vec<Option<&str>> =
             if self.deme.is_empty() { vec![None] } else { self.deme.iter().map(|name| Some(name.as_str())).collect() };
         let each = self.demography.iter().flat_map(|path| demes.iter().map(|&deme| read_demography(path, deme)));
@@ -62,11 +66,12 @@ impl ScenarioArgs {
             );
         }
         let scenario = Scenario {
-            haplotypes: self.haplotypes,
+            haplotypes: self.haplotypes.unwrap_or(haplotypes),
             histories,
             mutation_rate: self.mutation_rate,
             recombination_rate: self.recombination_rate,
             vary_recombination: self.vary_recombination,
+            hotspot_block: self.hotspots,
             selection: self.selection,
             fixation_time: self.fixation_time,
             start_frequency: self.start_frequency,
@@ -82,7 +87,7 @@ impl ScenarioArgs {
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Statistics")]
 pub struct StatisticArgs {
-    /// default, default-unphased, paper, unphased, nine, wide, shic, diploshic, or a list such as pi,r2,haplotypes:51
+    /// default, paper, unphased, nine, wide, shic, diploshic, or a list such as pi,r2,haplotypes:51
     #[arg(long, default_value = "default", value_name = "SET")]
     stats: String,
     /// Points on each curve [default: 201; 110 for physical windows]

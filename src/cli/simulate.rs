@@ -45,7 +45,7 @@ pub struct SweepArgs {
 
 pub fn run(session: &Session, command: &Command) -> Result<()> {
     let Command::Sweeps(args) = command;
-    let scenario = args.scenario.scenario()?;
+    let scenario = args.scenario.scenario(Scenario::default().haplotypes)?;
     write_file(args.output.as_deref(), |out| match &args.times {
         Some(path) => write_file(Some(path), |times| write_replicates(session, args, &scenario, out, times)),
         None => write_replicates(session, args, &scenario, out, &mut std::io::sink()),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use sweeplake::export::RowFormat;
 use sweeplake::method::trendsetter::{Examples, Penalty, Settings, Trend, train};
 use sweeplake::replicates::{read_examples, write_model};
-use sweeplake::simulate::scenario::Class;
+use sweeplake::simulate::scenario::{Class, Scenario};
 use sweeplake::{Error, Result, Session, compute};
 
 use super::scenario::{ScenarioArgs, StatisticArgs, labelled_file};
@@ -55,7 +55,7 @@ pub fn run(session: &Session, args: &Args) -> Result<()> {
     }
     let statistics = args.statistics.statistics()?;
     let examples = if args.class.is_empty() {
-        let (scenario, mut classes) = (args.scenario.scenario()?, args.classes.clone());
+        let (scenario, mut classes) = (args.scenario.scenario(Scenario::default().haplotypes)?, args.classes.clone());
         classes.extend([Class::LinkedHard, Class::LinkedSoft].into_iter().filter(|_| args.five_classes));
         classes.sort_by_key(|&class| class as usize);
         classes.dedup();

@@ -1,9 +1,8 @@
 //! BED and bedGraph for genome browsers. Their starts count from 0 and their ends are exclusive.
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use arrow::util::display::{ArrayFormatter, FormatOptions};
 
+use super::rows::formatters;
 use super::{Out, one_word};
 use crate::error::require;
 use crate::{Error, Query, Result};
@@ -42,14 +41,9 @@ impl Placed {
 }
 
 fn each_row(query: &Query, sql: &str, mut visit: impl FnMut(&[String]) -> Result<()>) -> Result<()> {
-    let options = FormatOptions::new().with_null(".");
     for batch in query.run(sql)?.1 {
-        let batch: RecordBatch = batch?;
-        let columns = batch
-            .columns()
-            .iter()
-            .map(|column| ArrayFormatter::try_new(column, &options))
-            .collect::<Result<Vec<_>, _>>()?;
+        let batch = batch?;
+        let columns = formatters(&batch, ".")?;
         for row in 0..batch.num_rows() {
             visit(&columns.iter().map(|column| one_word(&column.value(row).to_string(), &[])).collect::<Vec<_>>())?;
         }

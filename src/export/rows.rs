@@ -77,6 +77,12 @@ pub fn write_rows(
     }
 }
 
+/// What writes each column's values as text, with `null` for a missing one.
+pub(super) fn formatters<'a>(batch: &'a RecordBatch, null: &'a str) -> Result<Vec<ArrayFormatter<'a>>> {
+    let options = FormatOptions::new().with_null(null);
+    batch.columns().iter().map(|column| Ok(ArrayFormatter::try_new(column, &options)?)).collect()
+}
+
 fn write_delimited(
     csv: bool,
     schema: &SchemaRef,
@@ -92,14 +98,10 @@ fn write_delimited(
     writer.write_record(schema.fields().iter().map(|field| as_text(field.name(), csv).into_owned())).map_err(failed)?;
     let is_text = |kind: &DataType| !kind.is_numeric() && !kind.is_temporal();
     let guarded: Vec<bool> = schema.fields().iter().map(|field| csv && is_text(field.data_type())).collect();
-    let (options, mut cell) = (FormatOptions::new(), String::new());
+    let mut cell = String::new();
     for batch in batches {
         let batch = batch?;
-        let columns = batch
-            .columns()
-            .iter()
-            .map(|column| ArrayFormatter::try_new(column, &options))
-            .collect::<Result<Vec<_>, _>>()?;
+        let columns = formatters(&batch, "")?;
         for row in 0..batch.num_rows() {
             for (column, &guard) in columns.iter().zip(&guarded) {
                 cell.clear();

@@ -23,4 +23,4 @@ mod vcf;
 pub use call_filter::CallFilter;
 pub use format::Format;
 pub use reader::{ImportOptions, stream};
-pub use store::import;
+pub use store::{import, import_checked};

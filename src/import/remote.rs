@@ -1,19 +1,19 @@
 //! An object in S3, Google Cloud Storage or Azure, or on a web server, read by ranges.
 
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{Read, Seek};
 use std::sync::Arc;
 
-use bytes::Bytes;
+use object_store::buffered::BufReader;
 use object_store::path::Path;
-use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 use tokio::runtime::Handle;
+use tokio_util::io::SyncIoBridge;
 use url::Url;
 
 use crate::lake::fingerprint;
 use crate::{Error, Result, Session};
 
-/// Requests double in size up to this, so a header costs little and a whole file takes few.
-const LARGEST_REQUEST: u64 = 16 << 20;
+const REQUEST_BYTES: usize = 8 << 20;
 
 #[derive(Clone, Debug)]
 pub(super) struct Remote {
@@ -64,44 +64,7 @@ impl Remote {
     }
 
     pub fn reader(&self) -> impl Read + Seek + Send + use<> {
-        Reader { remote: self.clone(), position: 0, ahead: Bytes::new(), request: 1 << 16 }
-    }
-}
-
-struct Reader {
-    remote: Remote,
-    position: u64,
-    ahead: Bytes,
-    request: u64,
-}
-
-impl Read for Reader {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let Remote { handle, store, object, .. } = &self.remote;
-        if self.ahead.is_empty() && self.position < object.size {
-            let range = self.position..object.size.min(self.position + self.request);
-            // The tag makes a request fail if the object is replaced midway. A weak tag never matches.
-            let if_match = object.e_tag.clone().filter(|tag| !tag.starts_with("W/"));
-            let options = GetOptions { range: Some(range.into()), if_match, ..GetOptions::default() };
-            let fetch = async { store.get_opts(&object.location, options).await?.bytes().await };
-            self.ahead = handle.block_on(fetch).map_err(io::Error::other)?;
-            self.request = LARGEST_REQUEST.min(2 * self.request);
-        }
-        let taken = self.ahead.split_to(buffer.len().min(self.ahead.len()));
-        buffer[..taken.len()].copy_from_slice(&taken);
-        self.position += taken.len() as u64;
-        Ok(taken.len())
-    }
-}
-
-impl Seek for Reader {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        let target = match to {
-            SeekFrom::Start(offset) => Some(offset),
-            SeekFrom::Current(offset) => self.position.checked_add_signed(offset),
-            SeekFrom::End(offset) => self.remote.object.size.checked_add_signed(offset),
-        };
-        (self.position, self.ahead) = (target.ok_or(io::ErrorKind::InvalidInput)?, Bytes::new());
-        Ok(self.position)
+        let reader = BufReader::with_capacity(self.store.clone(), &self.object, REQUEST_BYTES);
+        SyncIoBridge::new_with_handle(reader, self.handle.clone())
     }
 }

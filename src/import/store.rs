@@ -12,7 +12,7 @@ use super::{Format, cohort, index, limits, plink, sort};
 use crate::error::require;
 use crate::flow::Emit;
 use crate::lake::{
-    ContigIndex, Lake, Manifest, Part, Provenance, Source, StoredFile, TableWriter, WorkDir, fingerprint,
+    Cohort, ContigIndex, Lake, Manifest, Part, Provenance, Source, StoredFile, TableWriter, WorkDir, fingerprint,
 };
 use crate::session::{compute, plural};
 use crate::table::{Table, UNPLACED};
@@ -27,6 +27,19 @@ pub fn import(
     popmap: Option<&Path>,
     options: &ImportOptions,
 ) -> Result<()> {
+    import_checked(session, lake, paths, popmap, options, &|_, _| Ok(()))
+}
+
+/// As [`import`], but only if `check` accepts the cohort that the lake would have: once before the long read, and
+/// again, with the chromosomes, after it.
+pub fn import_checked(
+    session: &Session,
+    lake: &mut Lake,
+    paths: &[PathBuf],
+    popmap: Option<&Path>,
+    options: &ImportOptions,
+    check: &dyn Fn(&Cohort, Option<&ContigIndex>) -> Result<()>,
+) -> Result<()> {
     options.calls.validate()?;
     let (before, work) = (lake.manifest().clone(), lake.work_dir()?);
     let (files, digests) = open_new(session, &before, paths, options, work.path())?;
@@ -36,6 +49,7 @@ pub fn import(
         return Ok(());
     }
 
+    check(&cohort, None)?;
     let mut staging = Staging {
         session,
         lake,
@@ -67,7 +81,8 @@ pub fn import(
             region.chrom
         );
     }
-    staging.merge_overlaps()?;
+    let contigs = staging.merge_overlaps()?;
+    check(&staging.next.cohort, Some(&contigs))?;
 
     let Staging { next, staged, .. } = staging;
     let names = next.parts.iter().flat_map(|part| [part.sites_file(), part.contigs_file()]);
@@ -262,7 +277,7 @@ impl Staging<'_> {
     }
 
     /// Sorts together the parts whose positions interleave on a chromosome.
-    fn merge_overlaps(&mut self) -> Result<()> {
+    fn merge_overlaps(&mut self) -> Result<ContigIndex> {
         loop {
             let index = ContigIndex::read(self.next.parts.iter().map(|part| self.path(part.contigs_file())))?;
             let mut tangled = BTreeSet::new();
@@ -275,7 +290,7 @@ impl Staging<'_> {
                     tangled.extend([pair[0].part, pair[1].part]);
                 }
             }
-            let Some(&first) = tangled.first() else { return Ok(()) };
+            let Some(&first) = tangled.first() else { return Ok(index) };
             let files: Vec<PathBuf> =
                 tangled.iter().map(|&part| self.path(self.next.parts[part].sites_file())).collect();
             let merged = self.write_sorted(&files, index)?;

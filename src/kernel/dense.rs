@@ -72,30 +72,46 @@ fn widen(values: &[f32]) -> F64x8 {
     lanes
 }
 
+/// Rows are taken this many at a time, so that each weight or sum is loaded once for all of them.
+pub const ROWS: usize = 4;
+
 multiversion! {
-    /// `out[k] = weights[k] · x`, summed in f64. `weights` holds one row as long as `x` for each `k`.
-    pub fn project(x: &[f32], weights: &[f64], out: &mut [f64]) {
-        let whole = x.len() / 16 * 16;
-        for (weights, out) in weights.chunks_exact(x.len()).zip(out) {
-            let (mut even, mut odd) = (F64x8::splat(0.0), F64x8::splat(0.0));
-            for (x, w) in x.chunks_exact(16).zip(weights.chunks_exact(16)) {
-                even = even + widen(x) * F64x8::load(w);
-                odd = odd + widen(&x[8..]) * F64x8::load(&w[8..]);
+    /// `out[i][k] = weights[k] · rows[i]`, summed in f64. `weights` holds one row for each `k`.
+    pub fn project(rows: &[&[f32]], weights: &[f64], out: &mut [f64]) {
+        #[inline(always)]
+        fn block<const N: usize>(rows: &[&[f32]; N], weights: &[f64], out: &mut [f64]) {
+            let (length, classes) = (rows[0].len(), out.len() / N);
+            for (class, weights) in weights.chunks_exact(length).enumerate() {
+                let mut sums = [F64x8::splat(0.0); N];
+                for (at, weights) in weights.chunks_exact(8).enumerate() {
+                    for (sum, row) in sums.iter_mut().zip(rows) {
+                        *sum = *sum + widen(&row[8 * at..]) * F64x8::load(weights);
+                    }
+                }
+                for (i, (sum, row)) in sums.into_iter().zip(rows).enumerate() {
+                    let rest = (length / 8 * 8..length).map(|at| f64::from(row[at]) * weights[at]);
+                    out[i * classes + class] = rest.fold(sum.sum(), |sum, term| sum + term);
+                }
             }
-            *out = (even + odd).sum();
-            for (&x, w) in x[whole..].iter().zip(&weights[whole..]) {
-                *out += f64::from(x) * w;
-            }
+        }
+        let (classes, (blocks, rest)) = (out.len() / rows.len(), rows.as_chunks::<ROWS>());
+        let (whole, last) = out.split_at_mut(blocks.len() * ROWS * classes);
+        for (rows, out) in blocks.iter().zip(whole.chunks_exact_mut(ROWS * classes)) {
+            block(rows, weights, out);
+        }
+        for (row, out) in rest.iter().zip(last.chunks_exact_mut(classes)) {
+            block(&[*row], weights, out);
         }
     }
 }
 
 multiversion! {
-    /// `sums[k] += scales[k] x`. `sums` holds one row as long as `x` for each `k`.
-    pub fn accumulate(x: &[f32], scales: &[f64], sums: &mut [f64]) {
-        for (sums, &scale) in sums.chunks_exact_mut(x.len()).zip(scales) {
-            for (sum, &x) in sums.iter_mut().zip(x) {
-                *sum += scale * f64::from(x);
+    /// `sums[k] += Σ_i scales[k][i] rows[i]`. `sums` holds one row for each `k`.
+    pub fn accumulate(rows: &[&[f32]; ROWS], scales: &[[f64; ROWS]], sums: &mut [f64]) {
+        let [a, b, c, d] = *rows;
+        for (sums, scales) in sums.chunks_exact_mut(a.len()).zip(scales) {
+            for ((((sum, &a), &b), &c), &d) in sums.iter_mut().zip(a).zip(b).zip(c).zip(d) {
+                *sum += (scales[0] * f64::from(a) + scales[1] * f64::from(b)) + (scales[2] * f64::from(c) + scales[3] * f64::from(d));
             }
         }
     }

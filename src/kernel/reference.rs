@@ -31,7 +31,7 @@ pub fn scan_diploid(text: &str) -> Option<Vec<CallWords>> {
 /// Twin of [`super::tilted::moments`]: `[log mass, mean, variance]` by the midpoint rule on a fine grid.
 pub fn tilted_moments(mean: f64, variance: f64, y: f64, n: f64) -> [f64; 3] {
     let reach = 12.0 * variance.sqrt();
-    let (low, high) = ((mean - reach).min(0.0), (mean + reach).max(1.0));
+    let (low, high) = (mean.min(0.0) - reach, mean.max(1.0) + reach);
     let step = (high - low) / 200_000.0;
     let power = |base: f64, exponent: f64| if exponent == 0.0 { 0.0 } else { exponent * base.ln() };
     let points: Vec<(f64, f64)> = (0..200_000)

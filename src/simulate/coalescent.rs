@@ -7,17 +7,19 @@
 use rand::RngExt;
 use rand_distr::Exp1;
 
-use super::genealogy::{GRID, Genealogy, Segment};
+use super::genealogy::{Genealogy, Segment};
+use super::landscape::{GRID, Landscape};
 use super::lineages::{Lineage, Pool};
 use super::trajectory::{Step, hold};
 use super::{Demography, Selection};
 use crate::kernel::random::Stream;
 
 /// A stretch of chromosome. Rates are per base and generation.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Region {
-    pub length: f64,
+    pub landscape: Landscape,
     pub mutation_rate: f64,
+    /// The mean over the region.
     pub recombination_rate: f64,
 }
 
@@ -37,16 +39,16 @@ pub struct Split<'a> {
 }
 
 /// Simulates a sample of at least two haplotypes from one population.
-pub fn simulate(region: Region, deme: Deme, rng: &mut Stream) -> Genealogy {
+pub fn simulate(region: &Region, deme: Deme, rng: &mut Stream) -> Genealogy {
     simulate_split(region, &[deme], Split { time: f64::INFINITY, demography: deme.demography }, rng)
 }
 
 /// Simulates isolated demes, whose haplotypes follow one another in the result. Selection stops at the split.
-pub fn simulate_split(region: Region, demes: &[Deme], split: Split, rng: &mut Stream) -> Genealogy {
+pub fn simulate_split(region: &Region, demes: &[Deme], split: Split, rng: &mut Stream) -> Genealogy {
     let haplotypes = demes.iter().map(|deme| deme.haplotypes).sum();
     let mut process = Process {
-        genealogy: Genealogy::new(haplotypes, region.length, region.mutation_rate, rng),
-        crossover_rate: region.recombination_rate * region.length / f64::from(GRID),
+        genealogy: Genealogy::new(haplotypes, region.landscape.clone(), region.mutation_rate, rng),
+        crossover_rate: region.recombination_rate * region.landscape.length() / f64::from(GRID),
         pools: Default::default(),
         site: None,
         time: 0.0,
@@ -60,7 +62,7 @@ pub fn simulate_split(region: Region, demes: &[Deme], split: Split, rng: &mut St
             process.admit(vec![Segment { left: 0, right: GRID, node }], false);
         }
         if let Some(selection) = deme.selection {
-            let site = (selection.position / region.length * f64::from(GRID)) as i64;
+            let site = region.landscape.point(selection.position);
             process.run_selection(&selection, site, deme.demography, split.time);
         }
         process.run(&hold(deme.demography, 0.0, process.time, split.time));

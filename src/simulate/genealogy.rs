@@ -3,12 +3,10 @@
 use rand::RngExt;
 use rand_distr::Exp1;
 
+use super::Landscape;
 use crate::Haplotypes;
 use crate::kernel::bits;
 use crate::kernel::random::Stream;
-
-/// Breakpoints lie on a grid of this many points, so that spans add exactly.
-pub(super) const GRID: u32 = 1 << 31;
 
 /// Ancestral material over `left..right`, which descends from `node`.
 #[derive(Clone, Copy, Debug)]
@@ -29,7 +27,7 @@ struct Node {
 #[derive(Clone, Debug)]
 pub struct Genealogy {
     haplotypes: usize,
-    length: f64,
+    landscape: Landscape,
     nodes: Vec<Node>,
     /// The common ancestor of each interval.
     roots: Vec<Segment>,
@@ -41,11 +39,11 @@ pub struct Genealogy {
 }
 
 impl Genealogy {
-    pub(super) fn new(haplotypes: usize, length: f64, mutation_rate: f64, rng: &mut Stream) -> Self {
-        let mean_area = f64::from(GRID) / (mutation_rate * length);
+    pub(super) fn new(haplotypes: usize, landscape: Landscape, mutation_rate: f64, rng: &mut Stream) -> Self {
+        let mean_area = 1.0 / mutation_rate;
         let nodes = vec![Node { time: 0.0, descendants: 1, children: [0; 2] }; haplotypes];
         let area_left = mean_area * rng.sample::<f64, _>(Exp1);
-        Self { haplotypes, length, nodes, roots: Vec::new(), mutations: Vec::new(), mean_area, area_left }
+        Self { haplotypes, landscape, nodes, roots: Vec::new(), mutations: Vec::new(), mean_area, area_left }
     }
 
     /// Writes to `out` the material of the common ancestor of two lineages, less what has reached its root.
@@ -100,14 +98,14 @@ impl Genealogy {
         out: &mut Vec<Segment>,
         rng: &mut Stream,
     ) {
-        let (span, mut descendants) = (f64::from(right - left), 0);
+        let start = self.landscape.base(left);
+        let (span, mut descendants) = (self.landscape.base(right) - start, 0);
         for child in children {
             let node = self.nodes[child as usize];
             descendants += node.descendants;
             self.area_left -= span * (time - node.time);
             while self.area_left < 0.0 {
-                let position = (f64::from(left) + span * rng.random::<f64>()) / f64::from(GRID) * self.length;
-                self.mutations.push((position, child));
+                self.mutations.push((start + span * rng.random::<f64>(), child));
                 self.area_left += self.mean_area * rng.sample::<f64, _>(Exp1);
             }
         }
@@ -141,7 +139,7 @@ impl Genealogy {
 
     /// The true TMRCA in generations of each pair of distinct haplotypes, at a position in bases.
     pub fn pair_times(&self, position: f64, pairs: &[(usize, usize)]) -> Vec<f64> {
-        let point = (position / self.length * f64::from(GRID)) as u32;
+        let point = self.landscape.point(position) as u32;
         let root = self.roots[self.roots.partition_point(|root| root.left <= point) - 1].node;
         // In a walk of the leaves from left to right, two leaves meet at the oldest node between them.
         let (mut order, mut between) = (vec![0; self.haplotypes], Vec::new());

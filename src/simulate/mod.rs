@@ -3,6 +3,7 @@
 mod coalescent;
 mod demography;
 mod genealogy;
+mod landscape;
 mod lineages;
 pub mod scenario;
 pub mod study;
@@ -11,4 +12,5 @@ mod trajectory;
 pub use coalescent::{Deme, Region, Split, simulate, simulate_split};
 pub use demography::{Demography, Epoch};
 pub use genealogy::Genealogy;
+pub use landscape::Landscape;
 pub use trajectory::{Mode, Selection};

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
-use super::{Deme, Demography, Genealogy, Mode, Region, Selection, simulate};
+use super::{Deme, Demography, Genealogy, Landscape, Mode, Region, Selection, simulate};
 use crate::error::require;
 use crate::kernel::bits;
 use crate::kernel::random::{Stream, stream};
@@ -16,6 +16,8 @@ use crate::{Error, Haplotypes, Result};
 const MAX_RHO: f64 = 2e5;
 const MAX_THETA: f64 = 2e6;
 const MAX_HAPLOTYPES: usize = 20_000;
+/// The gamma shape of the rates in blocks; log-uniform between replicates.
+const HOTSPOT_SHAPE: Range = Range(0.05, 1.0);
 
 /// What happened at the centre of a replicate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -91,6 +93,8 @@ pub struct Scenario {
     pub recombination_rate: f64,
     /// Draw each replicate's rate from an exponential with that mean, truncated at three times the mean.
     pub vary_recombination: bool,
+    /// Vary the rate within each replicate too, between blocks of this many bases, from nearly evenly to as in human hotspots.
+    pub hotspot_block: Option<f64>,
     /// Log-uniform.
     pub selection: Range,
     /// Generations since the allele reached its present frequency; uniform.
@@ -117,6 +121,7 @@ impl Default for Scenario {
             mutation_rate: 1.25e-8,
             recombination_rate: 1e-8,
             vary_recombination: false,
+            hotspot_block: None,
             selection: Range(0.005, 0.5),
             fixation_time: Range(0.0, 1200.0),
             start_frequency: Range(0.01, 0.1),
@@ -135,6 +140,7 @@ pub struct Draw<'a> {
     scenario: &'a Scenario,
     history: &'a Demography,
     pub recombination_rate: f64,
+    hotspot_shape: f64,
     /// Its position counts from the region's centre.
     pub selection: Option<Selection>,
     rng: Stream,
@@ -152,6 +158,7 @@ impl Scenario {
             (0.0..0.01).contains(&self.recombination_rate),
             "--recombination-rate must be from 0 to under 0.01 a base and generation"
         );
+        require!(self.hotspot_block.is_none_or(|block| block >= 1.0), "--hotspots must be at least one base");
         require!(
             self.selection.within(1e-9, 10.0),
             "--selection must be above 0 and at most 10, the lower bound first"
@@ -197,15 +204,29 @@ impl Scenario {
         let (strength, end_time) = (self.selection.log_uniform(&mut rng), self.fixation_time.uniform(&mut rng));
         let selection = mode.map(|mode| Selection { position, strength, end_time, mode });
         let history = &self.histories[(index % self.histories.len() as u64) as usize];
-        Draw { scenario: self, history, recombination_rate, selection, rng }
+        Draw {
+            scenario: self,
+            history,
+            recombination_rate,
+            hotspot_shape: HOTSPOT_SHAPE.log_uniform(&mut rng),
+            selection,
+            rng,
+        }
     }
 }
 
 impl Draw<'_> {
     /// Simulates a region of `length` bases.
     pub fn genealogy(&mut self, length: f64) -> Result<Genealogy> {
-        let region =
-            Region { length, mutation_rate: self.scenario.mutation_rate, recombination_rate: self.recombination_rate };
+        let (landscape, level) = match self.scenario.hotspot_block {
+            Some(block) => Landscape::with_hotspots(length, block, self.hotspot_shape, &mut self.rng),
+            None => (Landscape::uniform(length), 1.0),
+        };
+        let region = Region {
+            landscape,
+            mutation_rate: self.scenario.mutation_rate,
+            recombination_rate: self.recombination_rate * level,
+        };
         let scale = 2.0 * self.history.first_coalescence(2, 0.0) * length;
         let (theta, rho) = (scale * region.mutation_rate, scale * region.recombination_rate);
         require!(
@@ -215,7 +236,7 @@ impl Draw<'_> {
         let selection =
             self.selection.map(|selection| Selection { position: selection.position + length / 2.0, ..selection });
         let deme = Deme { haplotypes: self.scenario.haplotypes, demography: self.history, selection };
-        Ok(simulate(region, deme, &mut self.rng))
+        Ok(simulate(&region, deme, &mut self.rng))
     }
 
     /// The haplotypes of a genealogy as the scenario would observe them.

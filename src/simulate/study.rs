@@ -2,7 +2,7 @@
 
 use rand::RngExt;
 
-use super::{Deme, Demography, Mode, Region, Selection, Split, simulate_split};
+use super::{Deme, Demography, Landscape, Mode, Region, Selection, Split, simulate_split};
 use crate::Haplotypes;
 use crate::kernel::bits;
 use crate::kernel::random::stream;
@@ -26,8 +26,8 @@ pub struct Planted {
 }
 
 pub const PLANTED: [Planted; 3] = [
-    Planted { chrom: "chr1", pos: 1_700_000, population: Some("alpine"), what: "hard sweep", start_frequency: 0.0 },
-    Planted { chrom: "chr2", pos: 2_400_000, population: Some("desert"), what: "soft sweep", start_frequency: 0.02 },
+    Planted { chrom: "chr1", pos: 1_700_000, population: Some("forest"), what: "hard sweep", start_frequency: 0.0 },
+    Planted { chrom: "chr2", pos: 2_400_000, population: Some("coast"), what: "soft sweep", start_frequency: 0.02 },
     Planted { chrom: "chr3", pos: 1_200_000, population: None, what: "cline with temperature", start_frequency: 0.0 },
 ];
 
@@ -42,9 +42,9 @@ pub fn chromosome(index: usize, seed: u64) -> Haplotypes {
         demography: &demography,
         selection: (planted.population == Some(name)).then_some(sweep),
     });
-    let region = Region { length: LENGTH, mutation_rate: 1.25e-8, recombination_rate: 1e-8 };
+    let region = Region { landscape: Landscape::uniform(LENGTH), mutation_rate: 1.25e-8, recombination_rate: 1e-8 };
     let mut haplotypes =
-        simulate_split(region, &demes, Split { time: 1000.0, demography: &demography }, &mut rng).haplotypes();
+        simulate_split(&region, &demes, Split { time: 1000.0, demography: &demography }, &mut rng).haplotypes();
     if planted.population.is_none() {
         let (cline, count) = (haplotypes.nearest(planted.pos.into()), haplotypes.count());
         haplotypes.retain(|snp, row| {

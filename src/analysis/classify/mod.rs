@@ -38,7 +38,7 @@ pub struct ClassifyOptions {
     /// Use this model from `train`, and fit none
     #[arg(long, value_name = "FILE", conflicts_with_all = ["stats", "replicates", "linked", "mutation_rate", "recombination_rate", "genetic_map"])]
     pub model: Option<PathBuf>,
-    /// The statistics to train on [default: `default` for phased calls, else `default-unphased`]
+    /// The statistics to train on [default: `default` for phased calls, else `unphased`]
     #[arg(long, value_name = "SET")]
     pub stats: Option<String>,
     /// Replicates to simulate for each class
@@ -87,7 +87,7 @@ impl Study<'_> {
         require!(options.prior > 0.0 && options.prior < 1.0, "--prior must be between 0 and 1");
         require!((10..=100_000).contains(&options.replicates), "--replicates must be from 10 to 100000");
         options.stats.as_deref().map(StatisticSet::named).transpose()?;
-        let (rates, mut method) = (options.rates.resolve(self)?, json!(options));
+        let (rates, mut method) = (options.rates.resolve(&self.selection.contigs)?, json!(options));
         method["rates"] = rates.describe();
         method["model"] = json!(given.map(|classifier| fingerprint(&classifier.model)));
         self.each_population("classify", |study, population| {
@@ -113,11 +113,9 @@ impl Study<'_> {
         let phased = panel.phased || panel.lone.len() > 2 * panel.diploids.len();
         let statistics = match given {
             Some(classifier) => classifier.statistics.clone(),
-            None => StatisticSet::named(options.stats.as_deref().unwrap_or(if phased {
-                "default"
-            } else {
-                "default-unphased"
-            }))?,
+            None => {
+                StatisticSet::named(options.stats.as_deref().unwrap_or(if phased { "default" } else { "unphased" }))?
+            }
         };
         let needs = statistics.needs();
         let (haplotypes, available) =

@@ -21,6 +21,8 @@ use crate::{Error, Result};
 
 /// Linkage is measured within blocks of this many SNPs.
 const BLOCK_SNPS: usize = 8192;
+/// Simulated recombination varies between blocks of this many bases, at human diversity.
+const HOTSPOT_BLOCK: f64 = 10_000.0;
 
 /// What a population's SNPs look like as a whole.
 #[derive(Clone, Debug)]
@@ -100,16 +102,19 @@ impl Study<'_> {
             observed = self.observe(reader, phased)?;
         }
         let (usual, scale) = (Scenario::default(), history.time_scale);
+        // Bases that hold as many SNPs as one does in humans.
+        let stretch = usual.mutation_rate / rates.mutation / scale;
         let mut scenario = Scenario {
             haplotypes: n,
             histories: vec![history.demography.clone()],
             mutation_rate: rates.mutation,
             recombination_rate: rates.recombination,
             vary_recombination: true,
+            hotspot_block: Some(HOTSPOT_BLOCK * stretch),
             // Scaled so, a sweep covers as many SNPs as in humans.
             selection: Range((usual.selection.0 / scale).min(1.0), (usual.selection.1 / scale).min(5.0)),
             fixation_time: Range(0.0, usual.fixation_time.1 * scale),
-            linked_step: usual.linked_step / scale * usual.mutation_rate / rates.mutation,
+            linked_step: usual.linked_step * stretch,
             missing_calls: tally.filled as f64 / (tally.kept * n as u64) as f64,
             min_minor_count: history.min_minor_count,
             ..usual

@@ -57,7 +57,7 @@ pub struct TmrcaOptions {
 
 impl Study<'_> {
     pub fn tmrca(&mut self, options: &TmrcaOptions, reuse: Reuse) -> Result<Vec<Step>> {
-        let rates = options.rates.resolve(self)?;
+        let rates = options.rates.resolve(&self.selection.contigs)?;
         self.each_population("tmrca", |study, population| study.tmrca_of(population, options, &rates, reuse))
     }
 

@@ -29,7 +29,7 @@ use crate::kernel::smc::{self, Bin, LANES, Message, STATES, Tables};
 use crate::lake::Batches;
 use crate::method::tsel::Hmm;
 use crate::session::compute;
-use crate::table::SEGMENT_BP;
+use crate::table::{SEGMENT_BP, Table};
 
 /// Genetic distances are rounded to a ladder whose rungs are 7% apart. This rung is one bin at the mean rate.
 const USUAL_RUNG: f64 = 100.0;
@@ -134,6 +134,8 @@ impl Decoder {
 
     fn decode(&self, contig: &Contig, tables: &Tables, emit: Emit) -> Result<()> {
         let masked = homozygosity::runs(&contig.alike, homozygosity::RUN_CHUNKS);
+        // The times in a run are real, so only the features leave them out.
+        let within = if self.tabulator.table == Table::Tmrca { 0 } else { self.within };
         self.masked.fetch_add(bits::count(masked.iter().flatten().copied()).into(), Ordering::Relaxed);
         let group = |_| Group {
             forward: tables.prior_message(),
@@ -146,7 +148,7 @@ impl Decoder {
             let (chunk, rungs) = (Chunk::read(&contig.file, contig.chunks[at].0)?, self.rungs(contig, at));
             groups.par_iter_mut().zip(self.pairs.par_chunks(LANES)).enumerate().for_each(|(index, (group, pairs))| {
                 let in_run =
-                    |lane: usize| index * LANES + lane < self.within && bits::get(&masked[at], index * LANES + lane);
+                    |lane: usize| index * LANES + lane < within && bits::get(&masked[at], index * LANES + lane);
                 chunk.observe(pairs, in_run, &mut group.bins);
                 group.bins.iter_mut().zip(rungs.windows(2)).for_each(|(bin, rungs)| bin.steps = [rungs[0], rungs[1]]);
                 work(group);

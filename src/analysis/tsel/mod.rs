@@ -77,7 +77,7 @@ impl Study<'_> {
     pub fn tsel(&mut self, options: &TselOptions, reuse: Reuse) -> Result<Vec<Step>> {
         options.fit.validate()?;
         require!(options.top > 0.0 && options.top < 1.0, "--top must be between 0 and 1");
-        let rates = options.times.rates.resolve(self)?;
+        let rates = options.times.rates.resolve(&self.selection.contigs)?;
         let reference = options.reference.as_ref().map(|path| read_bed(path, &self.selection.contigs)).transpose()?;
         let queried = options
             .features_sql

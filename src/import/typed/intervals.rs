@@ -81,9 +81,14 @@ fn each_interval(
         cells.len() >= 3
             && cells[1..].windows(2).take(2).any(|pair| pair.iter().all(|cell| whole_number(cell).is_some()))
     };
-    let mut sheet = Sheet::open(path, 1000, |cells| {
-        usize::from(spans(cells)) * (1 + usize::from(contigs.place(&cells[0]).is_some()))
-    })?;
+    let mut sheet =
+        Sheet::open(
+            path,
+            1000,
+            |cells| {
+                if spans(cells) { 1 + usize::from(contigs.place(&cells[0]).is_some()) } else { 0 }
+            },
+        )?;
     let (mut names, mut first_column, mut started) = (Names::new(contigs), 0, false);
     while let Some(row) = sheet.next().transpose()? {
         if row.is_comment() || ["track", "browser"].contains(&row.cell(0).split(' ').next().unwrap_or_default()) {

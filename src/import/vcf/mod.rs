@@ -166,7 +166,12 @@ fn parse_lines(mut text: &[u8], context: Context, samples: &[String], measured: 
                 ("a second header has other samples".into(), "import the files one beside the other, not joined")
             });
         } else if !line.starts_with(b"#") && !line.trim_ascii_start().is_empty() {
-            parsed.fault = parser.record(line).err();
+            let old_mac =
+                || ("lines end with a carriage return alone".into(), "convert the line ends, as with `mac2unix`");
+            parsed.fault = parser
+                .record(line)
+                .err()
+                .map(|fault| if line.trim_ascii().contains(&b'\r') { old_mac() } else { fault });
         }
         if parser.builder.is_full() || text.is_empty() {
             parsed.batches.push(parser.builder.finish()?);

@@ -12,6 +12,10 @@ const REPLICATES: u64 = 160;
 /// Bounds on r / μ. Simulation time grows with its square, and too low a rate only errs towards neutral calls.
 const RATIOS: (f64, f64) = (0.005, 3.0);
 
+/// The simulations may show this many times the genome's linkage. More than the genome has errs towards neutral calls,
+/// and is expected where the genome has none of the simulations' hotspots.
+const EXCESS: (f64, f64) = (0.95, 2.0);
+
 /// Sums of r² by distance in SNPs.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct LinkageDecay([[f64; 2]; LAGS.len()]);
@@ -56,7 +60,7 @@ impl LinkageDecay {
     }
 }
 
-/// Moves the scenario's mean recombination rate until its neutral replicates show the `observed` decay, and returns theirs.
+/// Moves the scenario's mean recombination rate until its neutral replicates show about the `observed` linkage, and returns theirs.
 pub fn fit_recombination(
     scenario: &mut Scenario,
     observed: &LinkageDecay,
@@ -67,9 +71,13 @@ pub fn fit_recombination(
     for _ in 0..5 {
         // Over the usual range, r² falls about as the cube root of the rate.
         let excess = simulated.level() / observed.level().max(1e-6);
-        let rate = scenario.recombination_rate * excess.powi(3).clamp(0.2, 5.0);
+        if (EXCESS.0..=EXCESS.1).contains(&excess) {
+            break;
+        }
+        let target = if excess < 1.0 { 1.0 } else { 0.9 * EXCESS.1 };
+        let rate = scenario.recombination_rate * (excess / target).powi(3).clamp(0.2, 5.0);
         let rate = rate.clamp(RATIOS.0 * scenario.mutation_rate, RATIOS.1 * scenario.mutation_rate);
-        if (excess - 1.0).abs() < 0.06 || rate == scenario.recombination_rate {
+        if rate == scenario.recombination_rate {
             break;
         }
         scenario.recombination_rate = rate;

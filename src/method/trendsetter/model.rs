@@ -124,7 +124,7 @@ impl Classifier {
     /// The log probability of each class, given a row of unstandardised features.
     pub fn log_probabilities(&self, features: &[f32]) -> Vec<f64> {
         let mut eta = vec![0.0; self.log_priors.len()];
-        self.coefficients.predict(features, &mut eta);
+        self.coefficients.predict(&[features], &mut eta);
         if let Some(calibration) = &self.model.calibration {
             normalise(&mut eta);
             let inputs: Vec<f64> = eta.iter().map(|log| log.exp()).chain([1.0]).collect();

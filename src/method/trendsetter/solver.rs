@@ -6,17 +6,18 @@ use ndarray::ArrayView2;
 use rayon::prelude::*;
 
 use super::{Penalty, Trend, trend_filter};
-use crate::kernel::dense::{accumulate, project};
+use crate::kernel::dense::{ROWS, accumulate, project};
 use crate::kernel::summary::log_sum_exp;
 
 const MAX_STEPS: usize = 20_000;
 /// Rows are summed in this many fixed blocks, so the result is the same on any number of threads.
-const BLOCKS: usize = 16;
+const BLOCKS: usize = 8;
 
 /// Labelled rows of standardised features, each a whole number of curves.
 #[derive(Clone, Debug)]
 pub struct Problem<'a> {
-    rows: Vec<(&'a [f32], usize)>,
+    rows: Vec<&'a [f32]>,
+    labels: Vec<usize>,
     /// The weight of a row of each class.
     weights: Vec<f64>,
     features: usize,
@@ -35,10 +36,10 @@ impl Coefficients {
         Self { slopes: vec![0.0; classes * features], intercepts: vec![0.0; classes] }
     }
 
-    /// Writes each class's `η` for a row of features.
-    pub fn predict(&self, features: &[f32], out: &mut [f64]) {
-        project(features, &self.slopes, out);
-        out.iter_mut().zip(&self.intercepts).for_each(|(eta, intercept)| *eta += intercept);
+    /// Writes each class's `η` for each row of features.
+    pub fn predict(&self, rows: &[&[f32]], out: &mut [f64]) {
+        project(rows, &self.slopes, out);
+        out.iter_mut().zip(self.intercepts.iter().cycle()).for_each(|(eta, intercept)| *eta += intercept);
     }
 
     fn values(&self) -> impl Iterator<Item = &f64> {
@@ -64,9 +65,10 @@ impl<'a> Problem<'a> {
         let (features, classes) = (x.ncols(), labels.iter().max().map_or(0, |last| last + 1));
         let all =
             x.to_slice().expect("features are in standard layout").chunks_exact(features).zip(labels.iter().copied());
-        let rows: Vec<_> = all.enumerate().filter(|&(row, _)| keep(row)).map(|(_, row)| row).collect();
-        let weight = |class| 1.0 / (classes * rows.iter().filter(|row| row.1 == class).count().max(1)) as f64;
-        Self { weights: (0..classes).map(weight).collect(), rows, features, points }
+        let (rows, labels): (Vec<_>, Vec<_>) =
+            all.enumerate().filter(|&(row, _)| keep(row)).map(|(_, row)| row).unzip();
+        let weight = |class| 1.0 / (classes * labels.iter().filter(|&&label| label == class).count().max(1)) as f64;
+        Self { weights: (0..classes).map(weight).collect(), rows, labels, features, points }
     }
 
     pub fn zeros(&self) -> Coefficients {
@@ -120,37 +122,39 @@ impl<'a> Problem<'a> {
     /// Each row's `η`, end to end.
     pub fn predict(&self, coefficients: &Coefficients) -> Vec<f64> {
         let mut eta = vec![0.0; self.rows.len() * self.weights.len()];
-        let rows = eta.par_chunks_mut(self.weights.len()).zip(&self.rows).with_min_len(64);
-        rows.for_each(|(eta, row)| coefficients.predict(row.0, eta));
+        let blocks = eta.par_chunks_mut(64 * self.weights.len()).zip(self.rows.par_chunks(64));
+        blocks.for_each(|(eta, rows)| coefficients.predict(rows, eta));
         eta
     }
 
     /// The mean negative log-likelihood.
     pub fn loss(&self, eta: &[f64]) -> f64 {
-        let rows = eta.chunks_exact(self.weights.len()).zip(&self.rows);
-        rows.map(|(eta, &(_, label))| self.weights[label] * (log_sum_exp(eta.iter().copied()) - eta[label])).sum()
+        let rows = eta.chunks_exact(self.weights.len()).zip(&self.labels);
+        rows.map(|(eta, &label)| self.weights[label] * (log_sum_exp(eta.iter().copied()) - eta[label])).sum()
     }
 
     fn gradient(&self, eta: &[f64]) -> Coefficients {
-        let (classes, block) = (self.weights.len(), self.rows.len().div_ceil(BLOCKS).max(1));
-        let blocks: Vec<Coefficients> = self
-            .rows
-            .par_chunks(block)
-            .zip(eta.par_chunks(block * classes))
-            .map(|(rows, eta)| {
-                let (mut sums, mut residuals) = (self.zeros(), vec![0.0; classes]);
-                for (&(features, label), eta) in rows.iter().zip(eta.chunks_exact(classes)) {
+        let (classes, length) = (self.weights.len(), self.rows.len().div_ceil(BLOCKS).next_multiple_of(ROWS));
+        let block = |block: usize| {
+            let mut sums = self.zeros();
+            for first in (block * length..self.rows.len().min((block + 1) * length)).step_by(ROWS) {
+                // A short last group repeats its first row with no weight.
+                let (mut rows, mut residuals) = ([self.rows[first]; ROWS], vec![[0.0; ROWS]; classes]);
+                for (i, row) in (first..self.rows.len()).take(ROWS).enumerate() {
+                    let (eta, label) = (&eta[row * classes..][..classes], self.labels[row]);
                     let normaliser = log_sum_exp(eta.iter().copied());
-                    for (class, residual) in residuals.iter_mut().enumerate() {
-                        *residual = self.weights[label] * ((eta[class] - normaliser).exp() - f64::from(class == label));
-                        sums.intercepts[class] += *residual;
+                    rows[i] = self.rows[row];
+                    for (class, residuals) in residuals.iter_mut().enumerate() {
+                        residuals[i] =
+                            self.weights[label] * ((eta[class] - normaliser).exp() - f64::from(class == label));
+                        sums.intercepts[class] += residuals[i];
                     }
-                    accumulate(features, &residuals, &mut sums.slopes);
                 }
-                sums
-            })
-            .collect();
-        let zeros = self.zeros();
+                accumulate(&rows, &residuals, &mut sums.slopes);
+            }
+            sums
+        };
+        let (blocks, zeros): (Vec<Coefficients>, _) = ((0..BLOCKS).into_par_iter().map(block).collect(), self.zeros());
         blocks.iter().fold(self.zeros(), |total, block| total.shifted(1.0, block, &zeros))
     }
 }

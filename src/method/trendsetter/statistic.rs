@@ -96,13 +96,12 @@ pub struct StatisticSet {
     pub geometry: Geometry,
 }
 
-const SETS: [(&str, &str); 6] = [
+const SETS: [(&str, &str); 5] = [
     ("paper", "pi,r2,haplotypes"),
     ("unphased", "pi,hr2,genotypes"),
     ("nine", "pi,hr2,genotypes,distances"),
     ("wide", "pi,r2,haplotypes,haplotypes:51,haplotypes:201"),
-    ("default", "pi,r2,haplotypes,haplotypes:51,haplotypes:201"),
-    ("default-unphased", "pi,hr2,genotypes"),
+    ("default", "pi,ln_pi:21,r2,ln_haplotypes:31,ln_haplotypes:101,ln_singletons:21"),
 ];
 
 impl StatisticSet {

@@ -233,7 +233,7 @@ fn cross_validate(examples: &Examples, grid: &[Penalty], trend: Trend, tick: &(d
     let held_out = |index: usize| {
         let mut eta = vec![0.0; folds.len() * classes];
         for ((eta, (features, _)), &fold) in eta.chunks_exact_mut(classes).zip(examples.rows()).zip(&folds) {
-            fits[fold][index].predict(features, eta);
+            fits[fold][index].predict(&[features], eta);
         }
         eta
     };

@@ -36,6 +36,8 @@ pub(super) struct Windowed {
     kind: Kind,
     /// SNPs in a window, if not the geometry's.
     window: Option<usize>,
+    /// Take `ln(x + 0.001)` of every value.
+    log: bool,
 }
 
 impl Windowed {
@@ -56,11 +58,19 @@ impl Windowed {
             Some((name, window)) => (name, Some(window.parse().ok().filter(|w: &usize| w % 2 == 1 && *w <= 2001)?)),
             None => (name, None),
         };
-        Some(Self { kind: Self::NAMES.iter().find(|known| known.0 == name)?.1, window })
+        let (name, log) = name.strip_prefix("ln_").map_or((name, false), |name| (name, true));
+        let kind = Self::NAMES.iter().find(|known| known.0 == name)?.1;
+        (!log || ![Kind::Distances, Kind::LogSpan].contains(&kind)).then_some(Self { kind, window, log })
     }
 
     fn base_name(&self) -> &'static str {
         Self::NAMES[self.kind as usize].0
+    }
+
+    /// A name with this statistic's transform before it, and its window after a `mark`.
+    fn decorated(&self, name: &str, mark: &str) -> String {
+        let window = self.window.map_or(String::new(), |window| format!("{mark}{window}"));
+        format!("{}{name}{window}", if self.log { "ln_" } else { "" })
     }
 
     fn half(&self, geometry: &Geometry) -> usize {
@@ -70,7 +80,7 @@ impl Windowed {
 
 impl Statistic for Windowed {
     fn name(&self) -> String {
-        self.window.map_or(self.base_name().into(), |window| format!("{}:{window}", self.base_name()))
+        self.decorated(self.base_name(), ":")
     }
 
     fn curves(&self) -> Vec<String> {
@@ -80,7 +90,7 @@ impl Statistic for Windowed {
             Kind::Distances => vec!["dist_var", "dist_skew", "dist_kurt"],
             _ => vec![self.base_name()],
         };
-        names.iter().map(|&name| self.window.map_or(name.into(), |window| format!("{name}_w{window}"))).collect()
+        names.iter().map(|name| self.decorated(name, "_w")).collect()
     }
 
     fn needs(&self, geometry: &Geometry) -> Needs {
@@ -93,6 +103,15 @@ impl Statistic for Windowed {
     }
 
     fn compute(&self, haplotypes: &Haplotypes, geometry: &Geometry, focals: Focals) -> Curves {
+        let mut curves = self.untransformed(haplotypes, geometry, focals);
+        let (Curves::Shared(values) | Curves::PerFocal(values)) = &mut curves;
+        values.iter_mut().flatten().filter(|_| self.log).for_each(|value| *value = (*value + 1e-3).ln());
+        curves
+    }
+}
+
+impl Windowed {
+    fn untransformed(&self, haplotypes: &Haplotypes, geometry: &Geometry, focals: Focals) -> Curves {
         let (half, n) = (self.half(geometry), haplotypes.count() as f64);
         let windows: Vec<Range<usize>> =
             focals.centres(geometry).map(|centre| centre - half..centre + half + 1).collect();
