@@ -1,0 +1,95 @@
+//! Each kernel beside its plain twin, and the stages built on them. `cargo bench` runs them on one thread.
+
+use std::hint::black_box;
+
+use criterion::{Criterion, criterion_group, criterion_main};
+use nalgebra::DMatrix;
+use sweeplake::kernel::lanes::{F32x16, F64x8};
+use sweeplake::kernel::smc::{self, Bin, LANES};
+use sweeplake::kernel::{Isa, bits, calls, reference, tilted};
+use sweeplake::method::bayenv::{Model, Workspace};
+use sweeplake::method::trendsetter::StatisticSet;
+use sweeplake::method::tsel::Hmm;
+use sweeplake::simulate::scenario::{Class, Scenario};
+
+/// Times `fast` on every instruction set that the machine has, and `plain` once.
+fn beside_twin<A, B>(criterion: &mut Criterion, name: &str, mut fast: impl FnMut() -> A, mut plain: impl FnMut() -> B) {
+    let mut group = criterion.benchmark_group(name);
+    for isa in Isa::available() {
+        group.bench_function(format!("{isa:?}"), |bencher| isa.scope(|| bencher.iter(&mut fast)));
+    }
+    group.sample_size(10).bench_function("twin", |bencher| bencher.iter(&mut plain));
+    group.finish();
+}
+
+fn call_scanner(criterion: &mut Criterion) {
+    let (text, mut words) = ("\t0|0\t0|1\t1|0\t0|0".repeat(626), Vec::new());
+    let fast = || calls::scan_diploid(black_box(text.as_bytes()), &mut words);
+    beside_twin(criterion, "calls of 2504 diploids", fast, || reference::scan_diploid(black_box(&text)));
+}
+
+fn hmm(criterion: &mut Criterion) {
+    let hmm = Hmm::new(5e-4, 1.25e-8, 1e-8);
+    let pair: Vec<(u8, u16)> = (0..512u32).map(|bin| (u8::from(bin % 5 == 0), 500)).collect();
+    let bins: Vec<Bin> =
+        pair.iter().map(|&(y, c)| Bin { differences: [y; LANES], callable: [c; LANES], steps: [0; 2] }).collect();
+    let (tables, model) = (hmm.tables(&[hmm.bin_morgans()]), hmm.coalescent());
+    let (mut kept, mut out) = (vec![tables.prior_message(); bins.len()], vec![F32x16::splat(0.0); bins.len()]);
+    let fast = || {
+        smc::backward(&tables, &bins, &mut tables.prior_message(), &mut kept);
+        smc::forward(&tables, &bins, &mut tables.prior_message(), &kept, &mut out);
+    };
+    let transition = model.dense_transition(hmm.bin_morgans());
+    let plain = || {
+        [(); LANES]
+            .map(|()| reference::posterior_log_times(&model.prior, &transition, &model.times, hmm.mutation_rate, &pair))
+    };
+    beside_twin(criterion, "hmm of 16 pairs over 256 kb", fast, plain);
+}
+
+fn bayenv(criterion: &mut Criterion) {
+    let [mean, variance, y, n] = [0.3, 0.01, 9.0, 40.0].map(F64x8::splat);
+    let plain = || [(); 8].map(|()| reference::tilted_moments(black_box(0.3), 0.01, 9.0, 40.0));
+    beside_twin(
+        criterion,
+        "tilted moments of 8 populations",
+        || tilted::moments(black_box(&mean), &variance, &y, &n),
+        plain,
+    );
+
+    let mut model = Model::new(&DMatrix::from_fn(20, 20, |i, j| 0.08 * 0.6f64.powi(i.abs_diff(j) as i32))).unwrap();
+    for period in [3, 7, 20] {
+        model.add_covariate("x", &(0..20).map(|k| f64::from(k % period)).collect::<Vec<_>>(), 0.1).unwrap();
+    }
+    let (counts, mut work): (Vec<(u32, u32)>, _) = ((0..20).map(|k| (k * 7 % 19, 40)).collect(), Workspace::default());
+    criterion.bench_function("one SNP, 20 populations, 3 covariates", |bencher| {
+        bencher.iter(|| model.score(black_box(&counts), &mut work))
+    });
+}
+
+fn trendsetter(criterion: &mut Criterion) {
+    let scenario = Scenario::default();
+    let (snps, focal) = scenario.draw(Class::Neutral, 1, 0).around_centre(505, 0.0).unwrap();
+    let columns: Vec<Vec<u8>> =
+        (focal - 505..=focal + 505).map(|snp| (0..100).map(|h| bits::get(snps.row(snp), h).into()).collect()).collect();
+    let rows: Vec<Vec<u8>> = (0..100).map(|h| columns.iter().map(|column| column[h]).collect()).collect();
+    let plain = || {
+        let r2: Vec<f64> = columns.iter().map(|column| reference::squared_correlation(column, &columns[505])).collect();
+        let window = |point: usize| {
+            reference::row_frequencies(&rows.iter().map(|row| &row[5 * point..][..11]).collect::<Vec<_>>())
+        };
+        (r2, (0..201).map(window).collect::<Vec<_>>())
+    };
+    let statistics = StatisticSet::named("paper").unwrap();
+    beside_twin(criterion, "six statistics of a replicate", || statistics.row(&snps, focal), plain);
+
+    for class in Class::THREE {
+        let mut indices = 0..;
+        let mut replicate = || scenario.draw(class, 1, indices.next().unwrap()).genealogy(1.1e6).unwrap().haplotypes();
+        criterion
+            .bench_function(&format!("{} replicate of 1.1 Mb", class.name()), |bencher| bencher.iter(&mut replicate));
+    }
+}
+
+criterion_group!(benches, call_scanner, hmm, bayenv, trendsetter);
+criterion_main!(benches);

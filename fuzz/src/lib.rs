@@ -1,0 +1,60 @@
+//! What the fuzz targets share. Any input may be refused; none may cause a panic.
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use arrow::array::RecordBatch;
+use sweeplake::Session;
+use sweeplake::flow::blocking;
+use sweeplake::import::typed::{read_bed, read_covariates, read_genetic_map, read_omega, read_popmap, read_unmappable};
+use sweeplake::import::{Format, ImportOptions, stream};
+use sweeplake::lake::ContigIndex;
+use sweeplake::table::{integers, texts};
+use tempfile::TempDir;
+
+static SESSION: LazyLock<Session> = LazyLock::new(|| {
+    let mut session = Session::new().unwrap();
+    session.quiet = true;
+    session
+});
+
+fn write(name: &str, bytes: &[u8]) -> PathBuf {
+    static FOLDER: LazyLock<TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
+    let path = FOLDER.path().join(name);
+    std::fs::write(&path, bytes).unwrap();
+    path
+}
+
+fn read(path: &Path, format: Format) {
+    if let Ok((_, sites)) =
+        stream(&SESSION, path, None, ImportOptions { format: Some(format), ..ImportOptions::default() })
+    {
+        blocking(SESSION.handle().clone(), sites).for_each(drop);
+    }
+}
+
+pub fn genotypes(formats: &[Format], bytes: &[u8]) {
+    let path = write("in", bytes);
+    formats.iter().for_each(|&format| read(&path, format));
+}
+
+/// The input is the `.fam`, `.bim` and `.bed`, with a form feed between them.
+pub fn plink(bytes: &[u8]) {
+    let mut parts = bytes.splitn(3, |&byte| byte == 0x0c);
+    let [_, _, bed] = ["in.fam", "in.bim", "in.bed"].map(|name| write(name, parts.next().unwrap_or_default()));
+    read(&bed, Format::Plink);
+}
+
+pub fn tables(bytes: &[u8]) {
+    let (path, populations, mut contigs) =
+        (write("table", bytes), ["a", "b"].map(String::from), ContigIndex::default());
+    contigs
+        .observe(&RecordBatch::try_from_iter([("chrom", texts(["a", "1"])), ("pos", integers([5, 300_000]))]).unwrap())
+        .unwrap();
+    drop((
+        read_popmap(&path, &["a", "b", "1"]),
+        read_covariates(&path, &populations, &[0, 1]),
+        read_omega(&path, &populations, &[0, 1]),
+    ));
+    drop((read_bed(&path, &contigs), read_unmappable(&path, &contigs), read_genetic_map(&path, &contigs)));
+}

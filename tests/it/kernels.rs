@@ -1,0 +1,151 @@
+//! Each fast kernel against its plain twin, on every instruction set that the machine has.
+
+use nalgebra::DMatrix;
+use proptest::prelude::*;
+use rand::RngExt;
+use sweeplake::kernel::lanes::{F32x16, F64x8};
+use sweeplake::kernel::random::stream;
+use sweeplake::kernel::smc::{self, Bin, LANES};
+use sweeplake::kernel::{Isa, bits, calls, dense, reference, tilted};
+use sweeplake::method::tsel::Hmm;
+
+use crate::support::{assert_close, seeded};
+
+/// The result on every path, which must be the same to the bit.
+fn on_every_path<T: PartialEq + std::fmt::Debug>(work: impl Fn() -> T) -> T {
+    let mut results: Vec<T> = Isa::available().into_iter().map(|isa| isa.scope(&work)).collect();
+    assert!(results.windows(2).all(|pair| pair[0] == pair[1]), "the paths differ: {results:?}");
+    results.swap_remove(0)
+}
+
+proptest! {
+    #![proptest_config(seeded(200))]
+
+    #[test]
+    fn exp_and_ln_match_the_standard_library(x in -690.0..690.0f64) {
+        assert_close(F64x8::splat(x).exp().0[3] / x.exp(), 1.0, 2e-13);
+        assert_close(F64x8::splat(x.exp()).ln().0[5], x, 2e-13);
+    }
+
+    #[test]
+    fn call_scanner_matches_its_twin(text in "(\t[01.][|/][01.]){1,200}", flaw in prop::option::of((any::<prop::sample::Index>(), "[2:|\t0a]"))) {
+        let mut text = text;
+        if let Some((at, byte)) = flaw {
+            let at = at.index(text.len());
+            text.replace_range(at..=at, &byte);
+        }
+        let found = on_every_path(|| {
+            let mut words = Vec::new();
+            calls::scan_diploid(text.as_bytes(), &mut words).then_some(words)
+        });
+        prop_assert_eq!(found, reference::scan_diploid(&text));
+    }
+
+    #[test]
+    fn shared_counts_count_common_members(width in 1usize..7, words in prop::collection::vec(any::<u64>(), 42)) {
+        let (mask, rows) = (&words[..width], &words[width..6 * width]);
+        let found = on_every_path(|| {
+            let mut out = [0; 5];
+            bits::shared_counts(rows, mask, &mut out);
+            out
+        });
+        for (row, found) in rows.chunks(width).zip(found) {
+            prop_assert_eq!(found as usize, (0..64 * width).filter(|&bit| bits::get(row, bit) && bits::get(mask, bit)).count());
+        }
+    }
+
+    #[test]
+    fn inverse_matches_nalgebra(size in 1usize..30, seed: u64) {
+        let (mut rng, stride) = (stream(seed, "matrix", 0), size.next_multiple_of(8));
+        let factor = DMatrix::from_fn(size, size, |_, _| rng.random::<f64>() - 0.5);
+        let matrix = &factor * factor.transpose() + DMatrix::identity(size, size) * 0.1;
+        let (inverse, log_determinant) = on_every_path(|| {
+            let mut padded: Vec<f64> = (0..size * stride).map(|at| *matrix.get((at / stride, at % stride)).unwrap_or(&0.0)).collect();
+            let log_determinant = dense::invert_positive_definite(&mut padded, &mut vec![0.0; stride]);
+            (DMatrix::from_fn(size, size, |i, j| padded[i * stride + j]), log_determinant)
+        });
+        assert_close(log_determinant, matrix.determinant().ln(), 1e-9);
+        assert_close((inverse - matrix.try_inverse().unwrap()).amax(), 0.0, 1e-9);
+    }
+
+    #[test]
+    fn products_match_plain_sums(length in 1usize..40, rows in 4usize..11, seed: u64) {
+        let mut rng = stream(seed, "products", 0);
+        let x: Vec<f32> = (0..rows * length).map(|_| rng.random()).collect();
+        let (x, weights): (Vec<&[f32]>, Vec<f64>) = (x.chunks(length).collect(), (0..2 * length).map(|_| rng.random()).collect());
+        let scales = [[1.0, -2.0, 0.5, 3.0]];
+        let (eta, sums) = on_every_path(|| {
+            let (mut eta, mut sums) = (vec![0.0; 2 * rows], vec![0.0; length]);
+            dense::project(&x, &weights, &mut eta);
+            dense::accumulate(&[x[0], x[1], x[2], x[3]], &scales, &mut sums);
+            (eta, sums)
+        });
+        for (at, eta) in eta.into_iter().enumerate() {
+            assert_close(eta, (0..length).map(|j| f64::from(x[at / 2][j]) * weights[at % 2 * length + j]).sum(), 1e-12);
+        }
+        for (j, sum) in sums.into_iter().enumerate() {
+            assert_close(sum, (0..4).map(|i| scales[0][i] * f64::from(x[i][j])).sum(), 1e-12);
+        }
+    }
+
+    #[test]
+    fn tilted_moments_match_brute_force(mean in -0.3..1.3f64, log_variance in -7.0..-1.0f64, n in 1u32..300, share in -0.3..1.3f64) {
+        let (variance, n) = (log_variance.exp(), f64::from(n));
+        let y = (share.clamp(0.0, 1.0) * n).round();
+        let found = on_every_path(|| {
+            let [mean, variance, y, n] = [mean, variance, y, n].map(F64x8::splat);
+            let moments = tilted::moments(&mean, &variance, &y, &n);
+            [moments.log_mass.0[2], moments.mean.0[2], moments.variance.0[2]]
+        });
+        let expected = reference::tilted_moments(mean, variance, y, n);
+        assert_close(found[0], expected[0], 2e-3);
+        assert_close(found[1], expected[1], 3e-3 * expected[2].sqrt());
+        assert_close(found[2] / expected[2], 1.0, 1e-2);
+    }
+}
+
+/// Each lane's ln TMRCA, decoded in pieces of `chunk` bins from checkpoints.
+pub fn decode(hmm: &Hmm, bins: &[Bin], chunk: usize) -> Vec<F32x16> {
+    let tables = hmm.tables(&[hmm.bin_morgans()]);
+    let (mut message, mut checkpoints) = (tables.prior_message(), Vec::new());
+    for bins in bins.chunks(chunk).rev() {
+        checkpoints.push(message);
+        smc::backward(&tables, bins, &mut message, &mut []);
+    }
+    let (mut forward, mut out) = (tables.prior_message(), vec![F32x16::splat(0.0); bins.len()]);
+    for (bins, out) in bins.chunks(chunk).zip(out.chunks_mut(chunk)) {
+        let mut kept = vec![forward; bins.len()];
+        smc::backward(&tables, bins, &mut checkpoints.pop().unwrap(), &mut kept);
+        smc::forward(&tables, bins, &mut forward, &kept, out);
+    }
+    out
+}
+
+#[test]
+fn hmm_matches_the_dense_recursions_in_any_lane_and_chunk() {
+    let (mut hmm, mut rng) = (Hmm::new(5e-4, 1.25e-8, 1e-8), stream(1, "bins", 0));
+    hmm.sizes[4..9].fill(2000.0);
+    let bin = |index: usize| {
+        let callable =
+            std::array::from_fn(|_| if index.is_multiple_of(3) { rng.random_range(0..3) * 250 } else { 500 });
+        let differences =
+            callable.map(|bases| if bases > 0 && rng.random_bool(0.2) { rng.random_range(1..=8) } else { 0 });
+        Bin { differences, callable, steps: [0; 2] }
+    };
+    let bins: Vec<Bin> = (0..300).map(bin).collect();
+    let found = on_every_path(|| decode(&hmm, &bins, 300));
+    assert_eq!(found, decode(&hmm, &bins, 37));
+
+    let model = hmm.coalescent();
+    let transition = model.dense_transition(hmm.bin_morgans());
+    transition.row_iter().for_each(|row| assert_close(row.sum(), 1.0, 1e-12));
+    for lane in 0..LANES {
+        let pair: Vec<(u8, u16)> = bins.iter().map(|bin| (bin.differences[lane], bin.callable[lane])).collect();
+        let expected =
+            reference::posterior_log_times(&model.prior, &transition, &model.times, hmm.mutation_rate, &pair);
+        found.iter().zip(expected).for_each(|(found, expected)| assert_close(found.0[lane].into(), expected, 1e-4));
+        let alone: Vec<Bin> =
+            pair.iter().map(|&(y, c)| Bin { differences: [y; LANES], callable: [c; LANES], steps: [0; 2] }).collect();
+        assert!(decode(&hmm, &alone, 300).iter().zip(&found).all(|(alone, found)| alone.0[0] == found.0[lane]));
+    }
+}

@@ -1,0 +1,103 @@
+//! The coalescent against theory. Tolerances are four standard errors.
+
+use sweeplake::import::demes::read_demography;
+use sweeplake::kernel::random::stream;
+use sweeplake::kernel::summary::mean_sd;
+use sweeplake::simulate::scenario::{Class, Range, Scenario};
+use sweeplake::simulate::{Deme, Demography, Landscape, Region, simulate};
+
+use crate::support::{Bench, assert_close};
+
+#[track_caller]
+fn assert_mean(values: impl Iterator<Item = f64>, expected: f64) {
+    let values: Vec<f64> = values.collect();
+    let (mean, sd) = mean_sd(&values);
+    assert_close(mean, expected, 4.0 * sd / (values.len() as f64).sqrt());
+}
+
+#[test]
+fn expected_branch_lengths_are_harmonic_at_constant_size() {
+    for (descendants, length) in Demography::constant(100.0).branch_lengths(200).into_iter().enumerate().skip(1) {
+        assert_close(length, 400.0 / descendants as f64, 1e-7);
+    }
+}
+
+#[test]
+fn spectrum_matches_theory_under_a_bottleneck_with_hotspots() {
+    let history = Demography::new([(0.0, 50_000.0), (500.0, 2000.0), (3000.0, 10_000.0)]).unwrap();
+    let scenario = Scenario {
+        haplotypes: 12,
+        histories: vec![history.clone()],
+        hotspot_block: Some(5000.0),
+        ..Scenario::default()
+    };
+    let replicates: Vec<_> =
+        (0..2000).map(|index| scenario.draw(Class::Neutral, 1, index).genealogy(1e5).unwrap().haplotypes()).collect();
+    for (copies, length) in history.branch_lengths(12).into_iter().enumerate().skip(1) {
+        let count = |snps: &sweeplake::Haplotypes| {
+            (0..snps.snps()).filter(|&snp| snps.allele_count(snp) == copies).count() as f64
+        };
+        assert_mean(replicates.iter().map(count), 1.25e-8 * 1e5 * length);
+    }
+}
+
+#[test]
+fn times_at_two_loci_covary_as_griffiths_found() {
+    // All recombination lies in the middle block, so the ends are ρ = 4 apart and each is rigid.
+    let (demography, landscape) = (Demography::constant(0.5e4), Landscape::from_rates(3000.0, &[1e-9, 1.0, 1e-9]));
+    let region = Region { landscape, mutation_rate: 1e-12, recombination_rate: 4.0 / 2e4 / 3000.0 };
+    let product = |index| {
+        let genealogy = simulate(
+            &region,
+            Deme { haplotypes: 2, demography: &demography, selection: None },
+            &mut stream(1, "pair", index),
+        );
+        [500.0, 2500.0].map(|position| genealogy.pair_times(position, &[(0, 1)])[0] / 1e4 - 1.0).iter().product()
+    };
+    assert_mean((0..20_000).map(product), (4.0 + 18.0) / (16.0 + 13.0 * 4.0 + 18.0));
+}
+
+#[test]
+fn selection_shapes_the_genealogy_at_its_site() {
+    let scenario =
+        Scenario { haplotypes: 2, selection: Range(0.05, 0.05), fixation_time: Range(0.0, 0.0), ..Scenario::default() };
+    let times = |scenario: &Scenario, class| -> Vec<f64> {
+        (0..600)
+            .map(|index| scenario.draw(class, 1, index).genealogy(10.0).unwrap().pair_times(5.0, &[(0, 1)])[0])
+            .collect()
+    };
+    // A sweep takes 2 (ln 4Ns + γ) / s = 327 generations, and a pair meets near its start.
+    assert!((230.0..327.0).contains(&mean_sd(&times(&scenario, Class::Hard)).0));
+    // Both haplotypes carry a partial sweep's allele with chance 0.75².
+    assert_mean(times(&scenario, Class::Partial).iter().map(|&time| f64::from(time < 400.0)), 0.5625 + 0.005);
+    // Half of all pairs hold different alleles of a balanced site, and cannot meet before it arose.
+    let balanced = Scenario { fixation_time: Range(4e5, 4e5), recombination_rate: 0.0, ..scenario };
+    assert_mean(times(&balanced, Class::Overdominance).iter().map(|&time| f64::from(time > 4e5)), 0.5);
+}
+
+#[test]
+fn strong_sweeps_get_a_region_long_enough() {
+    let scenario = Scenario { selection: Range(0.5, 0.5), vary_recombination: true, ..Scenario::default() };
+    for index in 0..20 {
+        let (snps, focal) = scenario.draw(Class::Hard, 1, index).around_centre(600, 0.0).unwrap();
+        assert!(focal >= 600 && focal + 600 < snps.snps());
+    }
+}
+
+#[test]
+fn a_demes_file_gives_the_sizes_of_a_line_of_ancestors() {
+    let bench = Bench::new();
+    let model = "time_units: years\ngeneration_time: 25\ndemes:\n\
+        - {name: old, epochs: [{start_size: 9000, end_time: 50000}]}\n\
+        - {name: a, ancestors: [old], epochs: [{start_size: 1000, end_size: 16000}]}\n\
+        - {name: b, ancestors: [old], epochs: [{start_size: 500}]}\n";
+    let path = bench.write("model.yaml", model);
+    let history = read_demography(&path, Some("a")).unwrap();
+    for (time, size) in [(0.0, 16_000.0), (1000.0, 4000.0), (1999.0, 1000.0), (2001.0, 9000.0)] {
+        assert_close(history.at(time).0 / size, 1.0, 0.03);
+    }
+    bench.refuses("simulate sweeps --class neutral --demography model.yaml", "--deme");
+    bench.write("model.yaml", format!("{model}migrations: [{{source: b, dest: a, rate: 0.001}}]"));
+    bench.refuses("simulate sweeps --class neutral --demography model.yaml --deme a", "receives migrants");
+    bench.refuses("simulate sweeps --class neutral --length 1e12", "the limits are");
+}

@@ -1,0 +1,171 @@
+//! Runs the command in a scratch folder, and makes small inputs.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+use proptest::test_runner::{Config, RngSeed};
+use sweeplake::import::typed::read_whole;
+use tempfile::TempDir;
+
+pub type Row = HashMap<String, String>;
+
+pub fn data(name: &str) -> String {
+    format!("{}/tests/data/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+pub fn parse_tsv(text: &str) -> Vec<Row> {
+    csv::ReaderBuilder::new().delimiter(b'\t').from_reader(text.as_bytes()).deserialize().map(Result::unwrap).collect()
+}
+
+pub fn read_text(name: &str) -> String {
+    read_whole(Path::new(&data(name))).unwrap()
+}
+
+pub fn read_tsv(name: &str) -> Vec<Row> {
+    parse_tsv(&read_text(name))
+}
+
+pub fn number(row: &Row, column: &str) -> f64 {
+    row[column].parse().unwrap_or_else(|_| panic!("{column} is not a number in {row:?}"))
+}
+
+#[track_caller]
+pub fn assert_close(found: f64, expected: f64, tolerance: f64) {
+    assert!((found - expected).abs() <= tolerance, "{found} is not within {tolerance} of {expected}");
+}
+
+pub fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
+/// A VCF from records whose columns are separated by spaces.
+pub fn vcf(samples: &str, records: &[&str]) -> String {
+    let body = format!("#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT {samples}\n{}\n", records.join("\n"));
+    format!("##fileformat=VCFv4.2\n{}", body.replace(' ', "\t"))
+}
+
+/// A folder in which the command runs, with its lake at `lake`.
+pub struct Bench(TempDir);
+
+impl Bench {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    /// With the FST fixture imported.
+    pub fn small() -> Self {
+        let bench = Self::new();
+        bench.run(&["import", &data("fst/small.vcf.gz"), "--popmap", &data("fst/small.popmap.tsv")]);
+        bench
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        std::fs::write(self.path(name), content).unwrap();
+        self.path(name)
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        read_whole(&self.path(name)).unwrap()
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_sweeplake"));
+        command.current_dir(self.0.path()).args(args).stdin(Stdio::null());
+        command
+    }
+
+    pub fn attempt(&self, args: &[&str]) -> Output {
+        self.command(args).output().unwrap()
+    }
+
+    /// Standard output and standard error of a command that must succeed.
+    #[track_caller]
+    pub fn run(&self, args: &[&str]) -> (String, String) {
+        let done = self.attempt(args);
+        let (out, notices) = (String::from_utf8(done.stdout).unwrap(), String::from_utf8(done.stderr).unwrap());
+        assert!(done.status.success(), "{args:?} failed: {notices}");
+        (out, notices)
+    }
+
+    /// As [`Self::run`], for arguments that hold no spaces.
+    #[track_caller]
+    pub fn sh(&self, line: &str) -> (String, String) {
+        self.run(&line.split(' ').collect::<Vec<_>>())
+    }
+
+    /// Checks that a command exits with 1 and a message that holds `cause`, and leaves every file as it was.
+    #[track_caller]
+    pub fn refuses(&self, line: &str, cause: &str) {
+        let (before, done) = (self.files(), self.attempt(&line.split(' ').collect::<Vec<_>>()));
+        let message = String::from_utf8_lossy(&done.stderr);
+        assert_eq!(done.status.code(), Some(1), "{line}: {message}");
+        assert!(message.contains(cause), "{line}: no {cause:?} in {message}");
+        assert!(before == self.files(), "{line} changed a file");
+    }
+
+    pub fn files(&self) -> BTreeMap<PathBuf, Vec<u8>> {
+        let (mut files, mut folders) = (BTreeMap::new(), vec![self.0.path().to_owned()]);
+        while let Some(folder) = folders.pop() {
+            for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+                if path.is_dir() {
+                    folders.push(path);
+                } else {
+                    files.insert(path.clone(), std::fs::read(path).unwrap());
+                }
+            }
+        }
+        files
+    }
+
+    #[track_caller]
+    pub fn sql(&self, query: &str) -> Vec<Row> {
+        parse_tsv(&self.run(&["sql", query, "--format", "tsv"]).0)
+    }
+
+    /// The rows without their header, with spaces between cells and `; ` between rows.
+    #[track_caller]
+    pub fn cells(&self, query: &str) -> String {
+        self.run(&["sql", query, "--format", "tsv"]).0.lines().skip(1).collect::<Vec<_>>().join("; ").replace('\t', " ")
+    }
+
+    #[track_caller]
+    pub fn number(&self, query: &str) -> f64 {
+        self.cells(query).parse().unwrap_or_else(|_| panic!("{query} gave {:?}", self.cells(query)))
+    }
+
+    /// The summary of the only result of an analysis.
+    pub fn summary(&self, analysis: &str) -> serde_json::Value {
+        serde_json::from_str(
+            &self.sql(&format!("SELECT summary FROM runs WHERE analysis = '{analysis}'"))[0]["summary"],
+        )
+        .unwrap()
+    }
+
+    pub fn counts(&self) -> String {
+        self.cells("SELECT chrom, pos, population, allele, sum(\"count\") FROM allele_counts GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4")
+    }
+
+    pub fn clear(&self) {
+        std::fs::remove_dir_all(self.path("lake")).unwrap();
+    }
+}
+
+/// Rewrites each record's position and calls. `edit` returns false to drop the record.
+pub fn edit_vcf(text: &str, mut edit: impl FnMut(&mut i64, &mut [String]) -> bool) -> String {
+    let line = |line: &str| {
+        if line.starts_with('#') {
+            return Some(format!("{line}\n"));
+        }
+        let mut fields: Vec<String> = line.split('\t').map(String::from).collect();
+        let mut pos = fields[1].parse().unwrap();
+        let keep = edit(&mut pos, &mut fields[9..]);
+        fields[1] = pos.to_string();
+        keep.then(|| fields.join("\t") + "\n")
+    };
+    text.lines().filter_map(line).collect()
+}

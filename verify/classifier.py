@@ -1,0 +1,137 @@
+"""The experiments of the Trendsetter paper, on fresh replicates from sweeplake's simulator."""
+
+import math
+import statistics
+from functools import cache
+from pathlib import Path
+
+from harness import case, header, line, rows, sweeplake
+
+REPLICATES = 1000
+THREE = ("neutral", "hard", "soft")
+PAPER = ("--stats", "paper")
+# The paper does not give its sizes. These have the usual shape of an African and a European history.
+HISTORIES = {
+    "african": "[{start_size: 14000, end_time: 200}, {start_size: 14000, end_size: 200000}]",
+    "european": "[{start_size: 14000, end_time: 2000}, {start_size: 1900, end_time: 900}, "
+    "{start_size: 1000, end_size: 35000, end_time: 200}, {start_size: 35000, end_size: 500000}]",
+}
+Confusion = dict[str, dict[str, float]]
+
+
+@cache
+def model(*options: object) -> str:
+    """A model trained with the penalties that `scan` uses."""
+    path = f"model{model.cache_info().misses}.json"
+    sweeplake("train", "--lambda", "0.001,0.05", *options, "-o", path)
+    return path
+
+
+def confusion(*options: object) -> Confusion:
+    """Percentages by true class, and then by predicted class."""
+    counts: Confusion = {}
+    for row in rows("evaluate", *options):
+        counts.setdefault(row["true_class"], {})[row["predicted_class"]] = int(row["count"])
+    seen = {truth: calls for truth, calls in counts.items() if sum(calls.values())}
+    return {t: {c: 100 * n / sum(calls.values()) for c, n in calls.items()} for t, calls in seen.items()}
+
+
+def report(name: str, trained: str, *test: object, paper: str = "", mark: float = 0) -> None:
+    """A line of accuracies. The mean may fall two standard errors below its mark."""
+    table = confusion("--model", trained, "--replicates", REPLICATES, *test)
+    right = [table[truth][truth] for truth in THREE]
+    error = math.sqrt(sum(p * (100 - p) for p in right) / REPLICATES) / 3
+    mean = statistics.mean(right)
+    wrong = max((share, f"{t} as {c}") for t in THREE for c, share in table[t].items() if c != t)
+    figures = [f"{p:.1f}" for p in right] + [f"{mean:.1f} ± {error:.1f}", f"{wrong[1]} {wrong[0]:.1f}"]
+    line(name, *figures, paper, holds=mean + 2 * error >= mark)
+
+
+def accuracy_header() -> None:
+    header("setting", "neutral", "hard", "soft", "mean", "commonest error", "paper")
+
+
+@case
+def base() -> None:
+    """Accuracy in the paper's constant-size setting, by statistics and trend."""
+    accuracy_header()
+    report("paper, d = 2", model(*PAPER, "--trend", 2), paper="97.1, 81.9, 78.3; mean 85.8", mark=85.8)
+    report("paper, d = 1", model(*PAPER), paper="as d = 2", mark=85.8)
+    report("default", model(), mark=88)
+    for stats in ("unphased", "nine", "wide", "shic", "shic-normalised", "diploshic"):
+        report(stats, model("--stats", stats))
+
+
+@case
+def strength() -> None:
+    """Trained on the whole range of strengths, and tested on each half."""
+    accuracy_header()
+    report("s from 0.005 to 0.05", model(*PAPER), "--selection", "0.005,0.05")
+    report("s from 0.05 to 0.5", model(*PAPER), "--selection", "0.05,0.5")
+
+
+@case
+def samples() -> None:
+    """Trained and tested at other sample sizes."""
+    accuracy_header()
+    for diploids in (10, 25, 100):
+        report(f"{diploids} diploids", model(*PAPER, "--haplotypes", 2 * diploids), paper="little effect")
+
+
+@case
+def linked() -> None:
+    """Five classes: each true class's calls."""
+    table = confusion("--model", model(*PAPER, "--five-classes"), "--replicates", REPLICATES)
+    header("true class", *table)
+    for truth, calls in table.items():
+        line(truth, *(f"{share:.1f}" for share in calls.values()))
+
+
+@case
+def histories() -> None:
+    """Tested under a European history, after training on the right one, a wrong one, or both."""
+    for name, epochs in HISTORIES.items():
+        Path(f"{name}.yaml").write_text(f"time_units: generations\ndemes: [{{name: {name}, epochs: {epochs}}}]\n")
+    african, european = (("--demography", f"{name}.yaml") for name in HISTORIES)
+    accuracy_header()
+    report("right", model(*PAPER, *european), *european)
+    report("wrong", model(*PAPER, *african), *european, paper="neutral called soft")
+    report("mixed", model(*PAPER, *african, *european), *european, paper="better than wrong")
+
+
+@case
+def recombination() -> None:
+    """Trained at 1e-8 and tested at other rates."""
+    accuracy_header()
+    report("5e-9", model(*PAPER), "--recombination-rate", 5e-9, paper="soft called hard")
+    report("5e-8", model(*PAPER), "--recombination-rate", 5e-8, paper="hard called soft, soft neutral")
+
+
+@case
+def missing() -> None:
+    """Tested with 30% of the SNPs lost in ten runs."""
+    lost = ("--missing-snps", 0.3)
+    accuracy_header()
+    report("paper", model(*PAPER), *lost, paper="neutral stays neutral, some soft called neutral")
+    report("paper, trained so too", model(*PAPER, *lost), *lost, paper="better")
+    report("default", model(), *lost)
+    report("shic", model("--stats", "shic"), *lost, paper="fails")
+
+
+@case
+def peaks() -> None:
+    """The distance from the top candidate's peak to the selected site, in scans of 100 hard sweeps."""
+    length = 4_900_000
+    sweeplake("simulate", "sweeps", "--class", "hard", "--replicates", 100, "--length", length, "-o", "hard.vcf.gz")
+    sweeplake("--lake", "peaks", "import", "hard.vcf.gz")
+    offsets = []
+    # One at a time, since the calls of a genome that is mostly sweeps are withheld.
+    for replicate in range(1, 101):
+        sweeplake("--lake", "peaks", "classify", "--model", model(), "--region", f"replicate{replicate}")
+        top = rows("--lake", "peaks", "sql", "SELECT peak_pos FROM candidates ORDER BY rank LIMIT 1")
+        offsets += [(int(row["peak_pos"]) - length / 2) / 1000 for row in top]
+    distances = [abs(offset) for offset in offsets]
+    summaries = statistics.mean(offsets), statistics.mean(distances), statistics.median(distances), max(distances)
+    header("", "sweeps found", "mean offset", "mean distance", "median distance", "largest")
+    line("sweeplake", len(offsets), *(f"{kb:.1f} kb" for kb in summaries))
+    line("paper", "", '2.1 kb, which it calls the "mean physical distance"', "", "", "331 kb")
