@@ -25,8 +25,9 @@ within_regions AS (
     GROUP BY population, chrom, region
 ),
 covered AS (
-    SELECT population, chrom, first_bin, last_bin, sweeps, tsel, peak_pos, unnest(generate_series(first_bin, last_bin)) AS bin
-    FROM within_regions
+    SELECT r.*, level
+    FROM (SELECT population, chrom, first_bin, last_bin, sweeps, tsel, peak_pos, unnest(generate_series(first_bin, last_bin)) AS bin FROM within_regions) AS r
+    LEFT JOIN tsel AS t ON t.population = r.population AND t.chrom = r.chrom AND t.bin = r.bin AND run = 'default'
 ),
 -- The top 1%; or, where there are too few segments or too many ties for that, the best if they are in the top quarter.
 cutoffs AS (
@@ -49,7 +50,7 @@ between_flags AS (
 -- One pass serves both kinds of region: a between-population flag joins every region that covers it, or stands alone.
 flags AS (
     SELECT population, coalesce(c.chrom, b.chrom) AS chrom, coalesce(c.bin, b.bin) AS bin,
-        first_bin, last_bin, sweeps, tsel, peak_pos, fst, xtx, env
+        first_bin, last_bin, sweeps, tsel, peak_pos, level, fst, xtx, env
     FROM covered AS c
     FULL JOIN between_flags AS b ON c.chrom = b.chrom AND c.bin = b.bin
 ),
@@ -65,6 +66,7 @@ starts AS (
 regions AS (
     SELECT population, chrom, min(bin) AS first_bin, max(bin) AS last_bin, max(peak_pos) AS peak_pos,
         first_value(bin ORDER BY coalesce(fst, 0) + coalesce(xtx, 0) + coalesce(env, 0) DESC, bin) AS peak_bin,
+        first_value(CASE WHEN level IS NOT NULL THEN bin * 10000 + 5000 END ORDER BY level NULLS LAST, bin) AS lowest_time_pos,
         max(sweeps) AS sweeps, max(tsel) AS tsel, max(fst) AS fst, max(xtx) AS xtx, max(env) AS env
     FROM (SELECT *, sum(starts) OVER (PARTITION BY population, chrom ORDER BY bin) AS region FROM starts)
     GROUP BY population, chrom, region
@@ -81,6 +83,7 @@ scored AS (
         CASE WHEN r.chrom = 'unplaced' THEN first_bin + 1 ELSE first_bin * 10000 + 1 END AS start_pos,
         CASE WHEN r.chrom = 'unplaced' THEN last_bin + 1 ELSE last_bin * 10000 + 10000 END AS end_pos,
         coalesce(peak_pos, pos, peak_bin * 10000 + 5000) AS peak_pos,
+        lowest_time_pos,
         concat_ws(',',
             CASE WHEN sweeps IS NOT NULL THEN 'sweeps' END, CASE WHEN tsel IS NOT NULL THEN 'tsel' END,
             CASE WHEN fst IS NOT NULL THEN 'fst' END, CASE WHEN xtx IS NOT NULL THEN 'xtx' END,
@@ -95,7 +98,7 @@ scored AS (
         AND v.method = CASE greatest(fst, xtx, env) WHEN env THEN 'env' WHEN xtx THEN 'xtx' ELSE 'fst' END
 )
 SELECT CAST(row_number() OVER (ORDER BY score DESC, chrom, start_pos, population) AS BIGINT) AS rank,
-    population, chrom, start_pos, end_pos, peak_pos, methods, score
+    population, chrom, start_pos, end_pos, peak_pos, methods, score, lowest_time_pos
 FROM scored
 WHERE choice = 1
 ORDER BY rank

@@ -37,14 +37,14 @@ def confusion(*options: object) -> Confusion:
 
 
 def report(name: str, trained: str, *test: object, paper: str = "", mark: float = 0) -> None:
-    """A line of accuracies. The mean may fall two standard errors below its mark."""
+    """A line of accuracies, whose mean should reach the mark."""
     table = confusion("--model", trained, "--replicates", REPLICATES, *test)
     right = [table[truth][truth] for truth in THREE]
     error = math.sqrt(sum(p * (100 - p) for p in right) / REPLICATES) / 3
     mean = statistics.mean(right)
     wrong = max((share, f"{t} as {c}") for t in THREE for c, share in table[t].items() if c != t)
     figures = [f"{p:.1f}" for p in right] + [f"{mean:.1f} ± {error:.1f}", f"{wrong[1]} {wrong[0]:.1f}"]
-    line(name, *figures, paper, holds=mean + 2 * error >= mark)
+    line(name, *figures, paper, holds=mean >= mark)
 
 
 def accuracy_header() -> None:

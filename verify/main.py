@@ -7,6 +7,7 @@ import tempfile
 import background  # noqa: F401  (registers its cases)
 import classifier  # noqa: F401
 import defaults  # noqa: F401
+import tsel  # noqa: F401
 from harness import CASES, MISSED
 
 

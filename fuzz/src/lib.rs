@@ -6,9 +6,12 @@ use std::sync::LazyLock;
 use arrow::array::RecordBatch;
 use sweeplake::Session;
 use sweeplake::flow::blocking;
-use sweeplake::import::typed::{read_bed, read_covariates, read_genetic_map, read_omega, read_popmap, read_unmappable};
+use sweeplake::import::trees::TreeSequence;
+use sweeplake::import::typed::{
+    each_pair_time, read_bed, read_covariates, read_genetic_map, read_omega, read_popmap, read_unmappable,
+};
 use sweeplake::import::{Format, ImportOptions, stream};
-use sweeplake::lake::ContigIndex;
+use sweeplake::lake::{Cohort, ContigIndex, Sample};
 use sweeplake::table::{integers, texts};
 use tempfile::TempDir;
 
@@ -45,6 +48,16 @@ pub fn plink(bytes: &[u8]) {
     read(&bed, Format::Plink);
 }
 
+pub fn trees(bytes: &[u8]) {
+    if let Ok(sequence) = TreeSequence::read(&write("in.trees", bytes)) {
+        let mut tree = sequence.tree();
+        for position in [0.0, 5e4, 1e5] {
+            tree.advance(position);
+            sequence.samples.windows(2).for_each(|pair| _ = tree.tmrca(pair[0], pair[1]));
+        }
+    }
+}
+
 pub fn tables(bytes: &[u8]) {
     let (path, populations, mut contigs) =
         (write("table", bytes), ["a", "b"].map(String::from), ContigIndex::default());
@@ -56,5 +69,8 @@ pub fn tables(bytes: &[u8]) {
         read_covariates(&path, &populations, &[0, 1]),
         read_omega(&path, &populations, &[0, 1]),
     ));
+    let samples =
+        populations.clone().map(|name| Sample { name, file_population: String::new(), population: None }).into();
+    drop(each_pair_time(&path, &Cohort { samples, ..Cohort::default() }, &contigs, |_| Ok(())));
     drop((read_bed(&path, &contigs), read_unmappable(&path, &contigs), read_genetic_map(&path, &contigs)));
 }

@@ -6,8 +6,10 @@ use crate::kernel::bits;
 use crate::session::plural;
 use crate::sites::Calls;
 
-/// A diploid with under this share of its population's expected heterozygosity counts as one haplotype.
+/// A diploid with under this share of its population's expected heterozygosity may be inbred.
 const INBRED: f64 = 0.2;
+/// With fewer differences than this between two haplotypes, one sweep could make half of a population look inbred.
+const GENOME_DIFFERENCES: f64 = 2000.0;
 /// Data are phased if at most this share of the heterozygous calls is not.
 const UNPHASED: f64 = 0.01;
 
@@ -44,7 +46,7 @@ impl Study<'_> {
     pub(super) fn panel(&self, survey: &Survey, population: usize, least_called: f64) -> Panel {
         let (pi, records) = survey.diversity[population];
         let (mut panel, mut heterozygous, mut unphased) = (Panel::default(), 0, 0);
-        let [mut uncalled, mut polyploid, mut inbred] = [0; 3];
+        let (mut uncalled, mut polyploid, mut inbred) = (0, 0, Vec::new());
         for sample in self.selection.cohort.members().swap_remove(population) {
             let profile = survey.profiles[sample];
             let called = survey.records - profile.missing;
@@ -54,19 +56,25 @@ impl Study<'_> {
                 polyploid += 1;
             } else if 2 * profile.haploid > called {
                 panel.lone.push(sample);
-            } else if (profile.heterozygous as f64) < INBRED * pi / records as f64 * (called - profile.haploid) as f64 {
-                inbred += 1;
-                panel.lone.push(sample);
             } else {
+                let expected = pi / records as f64 * (called - profile.haploid) as f64;
+                inbred.extend(((profile.heterozygous as f64) < INBRED * expected).then_some(sample));
                 panel.diploids.push(sample);
                 (heterozygous, unphased) = (heterozygous + profile.heterozygous, unphased + profile.unphased);
             }
         }
+        // Where selfing is the rule an inbred sample is one haplotype. A few in an outbred population stay diploids.
+        let least_share = if pi >= GENOME_DIFFERENCES { 0.5 } else { 0.9 };
+        if (inbred.len() as f64) < least_share * panel.diploids.len() as f64 {
+            inbred.clear();
+        }
+        panel.diploids.retain(|sample| inbred.binary_search(sample).is_err());
+        panel.lone.extend(&inbred);
         panel.phased = unphased as f64 <= UNPHASED * heterozygous as f64;
         let notices = [
             (uncalled, "left out, for too few calls"),
             (polyploid, "left out, since polyploid calls give no haplotypes"),
-            (inbred, "counted as one haplotype each, being inbred"),
+            (inbred.len(), "counted as one haplotype each, being inbred"),
         ];
         for (count, what) in notices.into_iter().filter(|notice| notice.0 > 0) {
             self.session.notice(format!(

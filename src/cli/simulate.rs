@@ -14,6 +14,7 @@ use super::scenario::ScenarioArgs;
 
 /// True times are written for loci of this many bases.
 const LOCUS_BP: i64 = 500;
+const MAX_PAIRS: usize = 20_000;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -36,6 +37,9 @@ pub struct SweepArgs {
     /// Also write the true TMRCA of each individual's two haplotypes, every 500 bases
     #[arg(long, value_name = "FILE")]
     times: Option<PathBuf>,
+    /// Write those of all pairs of haplotypes
+    #[arg(long, requires = "times")]
+    all_pairs: bool,
     /// Bases in the region
     #[arg(long, default_value_t = 1_100_000.0, value_name = "BASES")]
     length: f64,
@@ -70,8 +74,17 @@ fn write_replicates(session: &Session, args: &SweepArgs, scenario: &Scenario, ou
         )
     };
     out.write_all(header.as_bytes())?;
-    writeln!(times, "chrom\tstart_pos\tend_pos\tsample_a\tsample_b\ttmrca")?;
+    writeln!(times, "chrom\tstart_pos\tend_pos\tsample_a\tcopy_a\tsample_b\tcopy_b\ttmrca")?;
 
+    let partners = |b: usize| if args.all_pairs { 0..b } else { b - b % 2..b };
+    let second_haplotypes = 0..if args.times.is_some() { scenario.haplotypes } else { 0 };
+    let pairs: Vec<(usize, usize)> =
+        second_haplotypes.flat_map(|b| partners(b).map(move |a| (a, b))).take(MAX_PAIRS + 1).collect();
+    if pairs.len() > MAX_PAIRS {
+        return Err(Error::Invalid(format!(
+            "--all-pairs writes at most {MAX_PAIRS} pairs; simulate fewer --haplotypes"
+        )));
+    }
     let progress = session.progress(format!("Simulating {} replicates", args.class.name()), args.replicates);
     let replicate = |index: u64| {
         let mut draw = scenario.draw(args.class, session.seed, index);
@@ -79,12 +92,9 @@ fn write_replicates(session: &Session, args: &SweepArgs, scenario: &Scenario, ou
         let haplotypes = draw.observe(&genealogy);
         progress.inc(1);
         let text = if vcf { vcf_records(&chrom(index), &haplotypes) } else { ms_replicate(&haplotypes, args.length) };
-        Ok((
-            text,
-            args.times.as_ref().map(|_| true_times(&chrom(index), &genealogy, scenario.haplotypes / 2, args.length)),
-        ))
+        Ok((text, args.times.as_ref().map(|_| true_times(&chrom(index), &genealogy, &pairs, args.length))))
     };
-    let block = 16 * rayon::current_num_threads() as u64;
+    let block = if args.times.is_some() { 1 } else { 16 } * rayon::current_num_threads() as u64;
     for first in (0..args.replicates).step_by(block as usize) {
         for (text, truth) in
             (first..args.replicates.min(first + block)).into_par_iter().map(replicate).collect::<Result<Vec<_>>>()?
@@ -96,19 +106,30 @@ fn write_replicates(session: &Session, args: &SweepArgs, scenario: &Scenario, ou
     Ok(())
 }
 
-/// Each locus takes the time at its middle, and an individual's neighbouring loci with one time make one row.
-fn true_times(chrom: &str, genealogy: &Genealogy, individuals: usize, length: f64) -> String {
-    let pairs: Vec<(usize, usize)> = (0..individuals).map(|individual| (2 * individual, 2 * individual + 1)).collect();
-    let middles = (LOCUS_BP / 2..length as i64).step_by(LOCUS_BP as usize);
-    let loci: Vec<Vec<f64>> = middles.map(|middle| genealogy.pair_times(middle as f64, &pairs)).collect();
-    let mut text = String::new();
-    for individual in 0..individuals {
-        let mut end = 0;
-        for run in loci.chunk_by(|a, b| a[individual] == b[individual]) {
-            let (start, number) = (end + 1, individual + 1);
-            end += run.len() as i64 * LOCUS_BP;
-            writeln!(text, "{chrom}\t{start}\t{end}\tind{number}\tind{number}\t{}", run[0][individual])
+/// Each locus takes the time at its middle, and a pair's neighbouring loci with one time make one row.
+fn true_times(chrom: &str, genealogy: &Genealogy, pairs: &[(usize, usize)], length: f64) -> String {
+    // For each pair: where its open row starts, and its time.
+    let (mut text, mut open) = (String::new(), vec![(1, f64::NAN); pairs.len()]);
+    let loci = (length as i64 + LOCUS_BP / 2 - 1) / LOCUS_BP;
+    for passed in (0..=loci).map(|locus| locus * LOCUS_BP) {
+        let times = if passed < loci * LOCUS_BP {
+            genealogy.pair_times((passed + LOCUS_BP / 2) as f64, pairs)
+        } else {
+            vec![f64::NAN; pairs.len()]
+        };
+        for ((row, (a, b)), next) in open.iter_mut().zip(pairs).zip(times).filter(|((row, _), next)| row.1 != *next) {
+            let (start, time) = std::mem::replace(row, (passed + 1, next));
+            if passed > 0 {
+                writeln!(
+                    text,
+                    "{chrom}\t{start}\t{passed}\tind{}\t{}\tind{}\t{}\t{time}",
+                    a / 2 + 1,
+                    a % 2,
+                    b / 2 + 1,
+                    b % 2
+                )
                 .unwrap_or_default();
+            }
         }
     }
     text

@@ -7,10 +7,12 @@ mod drive;
 mod exec;
 mod operator;
 mod rank;
+mod sort;
 mod spill;
 
 pub use drive::{blocking, each_batch};
 pub use exec::{OperatorExec, Plan, Producer, source};
 pub use operator::{Emit, Operator, apply, map_batches, produce};
 pub use rank::{Ranker, Ranks};
+pub use sort::sort;
 pub use spill::Spill;

@@ -112,6 +112,18 @@ impl Input {
     }
 }
 
+/// Of a file's content.
+pub(crate) fn digest(path: &Path) -> Result<String> {
+    if !path.metadata().at(path)?.is_file() {
+        return Err(Error::in_file(
+            &path.to_string_lossy(),
+            "it is read more than once, so it cannot be a pipe or a folder",
+            "give a file",
+        ));
+    }
+    Input::file(path).digest()
+}
+
 fn copy_and_digest(mut from: impl Read, to: &mut impl Write) -> io::Result<u128> {
     let (mut hasher, mut buffer) = (Xxh3::new(), vec![0; 1 << 18]);
     loop {

@@ -17,10 +17,12 @@ mod remote;
 mod sort;
 mod store;
 mod text;
+pub mod trees;
 pub mod typed;
 mod vcf;
 
 pub use call_filter::CallFilter;
 pub use format::Format;
+pub(crate) use input::digest;
 pub use reader::{ImportOptions, stream};
 pub use store::{import, import_checked};

@@ -1,4 +1,4 @@
-//! Sorts sites in bounded memory, with DataFusion's external sort.
+//! Puts sites in the genome's order, and checks that no two files hold the same one.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -6,23 +6,12 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema};
-use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::FairSpillPool;
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::physical_expr::PhysicalSortExpr;
-use datafusion::physical_expr::expressions::col;
-use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::sorts::sort::SortExec;
-use datafusion::prelude::SessionConfig;
 
-use crate::flow::{Emit, blocking, source};
+use crate::flow::{Emit, sort, source};
 use crate::lake::{Batches, ContigIndex, Source, StoredFile};
 use crate::sites::Alleles;
 use crate::table::{Columns, Table, assemble, integers};
 use crate::{Error, Result, Session};
-
-const MEMORY: usize = 256 << 20;
-const LEAST_MEMORY: usize = 64 << 20;
 
 /// The sites of these files by chromosome, in the given `order`, then by position, then as they were read.
 pub(super) fn sorted(
@@ -55,18 +44,9 @@ pub(super) fn sorted(
         }
         Ok(())
     };
-    let [contig, pos, site] =
-        ["contig", "pos", "site"].map(|name| col(name, &schema).map(PhysicalSortExpr::new_default));
-    let sort = SortExec::new([contig?, pos?, site?].into(), source(schema, 1, Arc::new(read))?);
-
-    let memory = session.memory_limit.map_or(MEMORY, |limit| (limit / 2).clamp(LEAST_MEMORY, MEMORY));
-    let runtime =
-        RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(memory))).with_temp_file_path(scratch);
-    let context = TaskContext::default()
-        .with_runtime(runtime.with_max_temp_directory_size(u64::MAX).build_arc()?)
-        .with_session_config(SessionConfig::new().with_batch_size(batch_rows.div_ceil(4)));
-    let stream = session.block_on(async { sort.execute(0, Arc::new(context)) })?;
-    Ok(Box::new(blocking(session.handle().clone(), stream).map(|batch| assemble(Table::Sites.schema(), &batch?, &[]))))
+    let sorted =
+        sort(session, source(schema, 1, Arc::new(read))?, ["contig", "pos", "site"], batch_rows.div_ceil(4), scratch)?;
+    Ok(Box::new(sorted.map(|batch| assemble(Table::Sites.schema(), &batch?, &[]))))
 }
 
 /// Refuses a variant that two files both hold, which would otherwise count twice.

@@ -8,6 +8,7 @@ mod flow;
 mod formats;
 mod fst;
 mod genomes;
+mod given_times;
 mod kernels;
 mod lake;
 mod remote;

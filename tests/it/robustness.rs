@@ -64,7 +64,10 @@ fn a_damaged_table_is_read_or_refused_by_name() {
     let (contigs, populations) =
         (Lake::open(bench.path("lake")).unwrap().contigs().unwrap(), ["a", "b"].map(String::from));
     type Reader<'a> = &'a dyn Fn(&Path) -> Result<(), Error>;
-    let readers: [(&str, Reader); 6] = [
+    let cohort = Lake::open(bench.path("lake")).unwrap().manifest().cohort.clone();
+    let times = format!("chrom pos sample tmrca\nchr1 5 {} 10\n", cohort.samples[0].name);
+    let readers: [(&str, Reader); 7] = [
+        (&times, &|path| sweeplake::import::typed::each_pair_time(path, &cohort, &contigs, |_| Ok(()))),
         ("sample,pop\n\"a\",x\nb,y\n", &|path| read_popmap(path, &["a", "b"]).map(drop)),
         ("population;t;u\na;1,5;2\nb;3;4\n", &|path| read_covariates(path, &populations, &[0, 1]).map(drop)),
         ("\ta\tb\na\t1\t0.5\nb\t0.5\t1\n", &|path| read_omega(path, &populations, &[0, 1]).map(drop)),

@@ -1,12 +1,14 @@
 //! Pairwise coalescence times and their features.
 
 mod chunk;
+mod given;
 mod homozygosity;
 mod operator;
 mod pairs;
 mod times;
 
 use std::collections::{BTreeSet, HashSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -35,6 +37,8 @@ use crate::{Error, Result};
 /// EM sees at most this many stretches of sixteen pairs, each of this many chunks: about 500 Mb of pairs for humans.
 const EM_STRETCHES: usize = 32;
 const EM_CHUNKS: i64 = 4;
+/// The options that only the HMM reads.
+const HMM_OPTIONS: [&str; 4] = ["no_learning", "mutation_rate", "recombination_rate", "genetic_map"];
 
 #[derive(Clone, Debug, Default, Serialize, clap::Args)]
 #[command(next_help_heading = "Coalescence times")]
@@ -42,6 +46,15 @@ pub struct TmrcaOptions {
     /// `within` each individual, `all` pairs, or a seeded choice of N; the last two need phase
     #[arg(long, default_value = "within", value_name = "within|all|N")]
     pub pairs: Pairs,
+    /// Take the times from a tskit file; name its chromosome unless the lake has only one. May be repeated
+    #[arg(long, value_name = "[CHROM=]FILE", conflicts_with_all = HMM_OPTIONS)]
+    pub trees: Vec<String>,
+    /// The names of that file's individuals, one a line [default: those in its metadata, or else the lake's in order]
+    #[arg(long, value_name = "FILE", requires = "trees")]
+    pub trees_samples: Option<PathBuf>,
+    /// Take the times from a table of chrom, start_pos, end_pos, sample_a, sample_b and tmrca
+    #[arg(long, value_name = "FILE", conflicts_with_all = HMM_OPTIONS, conflicts_with_all = ["trees", "pairs"])]
+    pub times: Option<PathBuf>,
     /// Also store each pair's times, in the table `tmrca`
     #[arg(long)]
     pub keep_pairs: bool,
@@ -55,23 +68,41 @@ pub struct TmrcaOptions {
     pub rates: Rates,
 }
 
+impl TmrcaOptions {
+    fn tables(&self) -> &'static [Table] {
+        if self.keep_pairs { &[Table::TmrcaFeatures, Table::Tmrca] } else { &[Table::TmrcaFeatures] }
+    }
+}
+
+/// [`TmrcaOptions`] with the rates resolved and the files fingerprinted.
+#[derive(Debug)]
+pub(super) struct TimeSource<'a> {
+    options: &'a TmrcaOptions,
+    rates: ResolvedRates,
+    method: Value,
+}
+
 impl Study<'_> {
     pub fn tmrca(&mut self, options: &TmrcaOptions, reuse: Reuse) -> Result<Vec<Step>> {
-        let rates = options.rates.resolve(&self.selection.contigs)?;
-        self.each_population("tmrca", |study, population| study.tmrca_of(population, options, &rates, reuse))
+        let source = self.time_source(options)?;
+        self.each_population("tmrca", |study, population| study.tmrca_of(population, &source, reuse))
     }
 
-    pub(super) fn tmrca_of(
-        &mut self,
-        population: usize,
-        options: &TmrcaOptions,
-        rates: &ResolvedRates,
-        reuse: Reuse,
-    ) -> Result<Step> {
-        let mut method = json!(options);
+    pub(super) fn time_source<'a>(&self, options: &'a TmrcaOptions) -> Result<TimeSource<'a>> {
+        let (rates, mut method) = (options.rates.resolve(&self.selection.contigs)?, json!(options));
+        let files =
+            self.tree_files(options)?.into_values().chain(options.trees_samples.clone()).chain(options.times.clone());
         method["rates"] = rates.describe();
-        self.perform(self.job("tmrca", Some(population), method), reuse, |study, output| {
-            study.infer_times(population, options, rates, output)
+        method["files"] = json!(files.map(|path| crate::import::digest(&path)).collect::<Result<Vec<_>>>()?);
+        Ok(TimeSource { options, rates, method })
+    }
+
+    pub(super) fn tmrca_of(&mut self, population: usize, source: &TimeSource, reuse: Reuse) -> Result<Step> {
+        let TimeSource { options, rates, method } = source;
+        self.perform(self.job("tmrca", Some(population), method.clone()), reuse, |study, output| match &options.times {
+            Some(path) => study.times_from_table(path, population, options, output),
+            None if options.trees.is_empty() => study.infer_times(population, options, rates, output),
+            None => study.times_from_trees(population, options, output),
         })
     }
 
@@ -114,8 +145,7 @@ impl Study<'_> {
             self.session.notice(format!("the genetic map lacks {chrom:?}, so its mean rate is used there"));
         }
 
-        let tables: &[Table] =
-            if options.keep_pairs { &[Table::TmrcaFeatures, Table::Tmrca] } else { &[Table::TmrcaFeatures] };
+        let tables = options.tables();
         let progress = self.session.progress(
             format!("{name}: coalescence times of {} pairs", decoder.pairs.len()),
             self.selection.rows() * tables.len() as u64,

@@ -29,7 +29,7 @@ use crate::kernel::smc::{self, Bin, LANES, Message, STATES, Tables};
 use crate::lake::Batches;
 use crate::method::tsel::Hmm;
 use crate::session::compute;
-use crate::table::{SEGMENT_BP, Table};
+use crate::table::Table;
 
 /// Genetic distances are rounded to a ladder whose rungs are 7% apart. This rung is one bin at the mean rate.
 const USUAL_RUNG: f64 = 100.0;
@@ -182,13 +182,8 @@ impl Decoder {
             groups.iter_mut().zip(&messages).for_each(|(group, message)| group.backward = message.map(Lanes));
             let batches = compute(|| {
                 each_group(&mut groups, at, &|group| group.decode(tables, self.hmm.bin_bp))?;
-                let in_callable_window = |&(locus, _): &(i64, usize)| {
-                    let start = locus * bp / SEGMENT_BP * SEGMENT_BP;
-                    callable.within(start + 1, start + SEGMENT_BP).next().is_some()
-                };
-                let loci = (index * BINS as i64..).zip(0..BINS).filter(in_callable_window).collect();
                 let log_times = groups.iter().map(|group| group.log_times.as_slice()).collect();
-                self.tabulator.batches(&Times { chrom: contig.chrom, locus_bp: bp, loci, log_times })
+                self.tabulator.batches(&Times::of_chunk(contig.chrom, bp, index, callable, log_times))
             })?;
             batches.into_iter().try_for_each(&mut *emit)?;
         }

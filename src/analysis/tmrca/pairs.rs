@@ -11,7 +11,7 @@ use crate::kernel::random::stream;
 use crate::{Error, Result};
 
 /// Each pair holds about 4 kB of a chunk in memory.
-const MAX_PAIRS: usize = 200_000;
+pub(super) const MAX_PAIRS: usize = 200_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]

@@ -6,24 +6,48 @@ use arrow::array::{ArrayRef, Int32Array, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use rayon::prelude::*;
 
+use super::chunk::BINS;
 use crate::Result;
 use crate::analysis::panel::Haplotype;
 use crate::kernel::lanes::F32x16;
 use crate::kernel::smc::LANES;
 use crate::lake::Cohort;
 use crate::method::tsel::{FEATURES, locus_features};
+use crate::region::Intervals;
 use crate::table::{SEGMENT_BP, Table, floats, integers, repeated, texts};
 
 /// Rows in a batch of the `tmrca` table.
 const BATCH_ROWS: usize = 32_768;
 
 pub(super) struct Times<'a> {
-    pub chrom: &'a str,
-    pub locus_bp: i64,
+    chrom: &'a str,
+    locus_bp: i64,
     /// The loci to report: each one's index on the chromosome, and in `log_times`.
-    pub loci: Vec<(i64, usize)>,
+    loci: Vec<(i64, usize)>,
     /// For each sixteen pairs and each locus, ln TMRCA; NaN where there is none.
-    pub log_times: Vec<&'a [F32x16]>,
+    log_times: Vec<&'a [F32x16]>,
+}
+
+impl<'a> Times<'a> {
+    /// The loci of a chunk that lie in a 10-kb window with `callable` sequence.
+    pub fn of_chunk(
+        chrom: &'a str,
+        locus_bp: i64,
+        index: i64,
+        callable: &Intervals,
+        log_times: Vec<&'a [F32x16]>,
+    ) -> Self {
+        let in_callable_window = |&(locus, _): &(i64, usize)| {
+            let start = locus * locus_bp / SEGMENT_BP * SEGMENT_BP;
+            callable.within(start + 1, start + SEGMENT_BP).next().is_some()
+        };
+        Self {
+            chrom,
+            locus_bp,
+            loci: (index * BINS as i64..).zip(0..BINS).filter(in_callable_window).collect(),
+            log_times,
+        }
+    }
 }
 
 /// Makes one table's rows for a population.

@@ -77,7 +77,7 @@ impl Study<'_> {
     pub fn tsel(&mut self, options: &TselOptions, reuse: Reuse) -> Result<Vec<Step>> {
         options.fit.validate()?;
         require!(options.top > 0.0 && options.top < 1.0, "--top must be between 0 and 1");
-        let rates = options.times.rates.resolve(&self.selection.contigs)?;
+        let source = self.time_source(&options.times)?;
         let reference = options.reference.as_ref().map(|path| read_bed(path, &self.selection.contigs)).transpose()?;
         let queried = options
             .features_sql
@@ -95,10 +95,9 @@ impl Study<'_> {
                 loci.of(&name)
             } else {
                 let (step, table) = match options.features {
-                    Features::Tmrca => (
-                        study.tmrca_of(population, &options.times, &rates, Reuse::implied(&options.times))?,
-                        Table::TmrcaFeatures,
-                    ),
+                    Features::Tmrca => {
+                        (study.tmrca_of(population, &source, Reuse::implied(&options.times))?, Table::TmrcaFeatures)
+                    }
                     Features::Diversity => {
                         (study.diversity_of(population, options.times.allow_sparse)?, Table::Diversity)
                     }

@@ -7,6 +7,7 @@ mod numbers;
 mod omega;
 mod popmap;
 mod sheet;
+mod times;
 
 use std::io::Read;
 use std::path::Path;
@@ -16,6 +17,7 @@ pub use genetic_map::{GeneticMap, read_genetic_map};
 pub use intervals::{read_bed, read_unmappable};
 pub use omega::read_omega;
 pub use popmap::read_popmap;
+pub use times::{PairTime, each_pair_time};
 
 use super::limits;
 use crate::{Error, Result};

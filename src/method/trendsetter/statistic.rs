@@ -101,7 +101,7 @@ const SETS: [(&str, &str); 5] = [
     ("unphased", "pi,hr2,genotypes"),
     ("nine", "pi,hr2,genotypes,distances"),
     ("wide", "pi,r2,haplotypes,haplotypes:51,haplotypes:201"),
-    ("default", "pi,ln_pi:21,r2,ln_haplotypes:31,ln_haplotypes:101,ln_singletons:21"),
+    ("default", "pi,ln_pi:21,r2,haplotypes:51,ln_haplotypes:21,ln_haplotypes:101,ln_singletons:21"),
 ];
 
 impl StatisticSet {
