@@ -3,6 +3,7 @@
 WITH within_flags AS (
     SELECT *,
         CASE WHEN sweep_class IN ('hard', 'soft') THEN -log10(p_sweep_rank) END AS sweeps,
+        CASE WHEN sweep_class IN ('hard', 'soft') THEN exp(least(log_odds, 600)) END AS odds,
         CASE WHEN tsel_outlier THEN -log10(tsel_score_rank) END AS tsel
     FROM (SELECT *, CAST(row_number() OVER (PARTITION BY population, chrom ORDER BY bin) AS BIGINT) AS scanned FROM within_segments)
     WHERE sweep_class IN ('hard', 'soft') OR tsel_outlier
@@ -17,10 +18,12 @@ within_starts AS (
 ),
 within_regions AS (
     SELECT population, chrom, min(bin) AS first_bin, max(bin) AS last_bin, max(sweeps) AS sweeps, max(tsel) AS tsel,
-        -- The classifier's best SNP; or else the most extreme genealogy, since TSel's score peaks on a sweep's shoulders.
-        first_value(CASE WHEN sweeps IS NULL THEN bin * 10000 + 5000 ELSE sweep_pos END
-            ORDER BY CASE WHEN sweeps IS NOT NULL THEN log_odds END DESC NULLS LAST,
-                CASE WHEN direction = 'shallow' THEN level END NULLS LAST, level DESC, bin) AS peak_pos
+        -- The mean of the segments' best SNPs, weighted by their odds of a sweep; or else the most extreme genealogy,
+        -- since TSel's score peaks on a sweep's shoulders.
+        coalesce(
+            CAST(round(sum(odds * sweep_pos) / sum(odds)) AS BIGINT),
+            first_value(bin * 10000 + 5000 ORDER BY CASE WHEN direction = 'shallow' THEN level END NULLS LAST, level DESC, bin)
+        ) AS peak_pos
     FROM (SELECT *, sum(starts) OVER (PARTITION BY population, chrom ORDER BY bin) AS region FROM within_starts)
     GROUP BY population, chrom, region
 ),

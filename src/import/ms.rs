@@ -38,7 +38,10 @@ impl Replicates {
         let words: Vec<&str> = command.split_whitespace().collect();
         let number = |index: usize| words.get(index)?.parse::<f64>().ok();
         // discoal's third argument is the length; ms has `-r rho length`.
-        let length = number(3).or_else(|| number(words.iter().position(|&word| word == "-r")? + 2));
+        let length = number(1)
+            .and(number(2))
+            .and(number(3))
+            .or_else(|| number(words.iter().position(|&word| word == "-r")? + 2));
         let length = length.filter(|length| (2.0..=MAX_POSITION as f64).contains(length));
         let promised = number(1).and(number(2)).map(|count| count as u64);
         Ok(Self { text, length, promised, read: 0, haplotypes: None, opened: command.starts_with("//") })

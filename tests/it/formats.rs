@@ -206,7 +206,7 @@ fn ms_replicates_become_chromosomes() {
         bench.cells("SELECT chrom, pos, \"count\" FROM allele_counts WHERE allele = 'T' ORDER BY 1, 2"),
         "replicate1 101 1; replicate1 501 3; replicate3 1000 1"
     );
-    bench.write("bare.ms", format!("ms 4 3 -t 2\n{replicates}"));
+    bench.write("bare.ms", format!("msms -N 10000 4 3 -t 2\n{replicates}"));
     bench.refuses("import bare.ms", "--length");
     bench.write("cut.ms", format!("ms 4 3 -r 1 99\n{}", &replicates[..replicates.len() - 2]));
     bench.refuses("import cut.ms", "3 haplotypes, not 4");
