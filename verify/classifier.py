@@ -58,7 +58,7 @@ def base() -> None:
     report("paper, d = 2", model(*PAPER, "--trend", 2), paper="97.1, 81.9, 78.3; mean 85.8", mark=85.8)
     report("paper, d = 1", model(*PAPER), paper="as d = 2", mark=85.8)
     report("default", model(), mark=88)
-    for stats in ("unphased", "nine", "wide", "shic", "shic-normalised", "diploshic"):
+    for stats in ("unphased", "nine", "shic", "shic-normalised", "diploshic"):
         report(stats, model("--stats", stats))
 
 

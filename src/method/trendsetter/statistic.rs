@@ -96,12 +96,13 @@ pub struct StatisticSet {
     pub geometry: Geometry,
 }
 
+const WIDE: &str = "pi,r2,haplotypes,haplotypes:51,haplotypes:201";
 const SETS: [(&str, &str); 5] = [
     ("paper", "pi,r2,haplotypes"),
     ("unphased", "pi,hr2,genotypes"),
     ("nine", "pi,hr2,genotypes,distances"),
-    ("wide", "pi,r2,haplotypes,haplotypes:51,haplotypes:201"),
-    ("default", "pi,ln_pi:21,r2,haplotypes:51,ln_haplotypes:21,ln_haplotypes:101,ln_singletons:21"),
+    ("wide", WIDE),
+    ("default", WIDE),
 ];
 
 impl StatisticSet {

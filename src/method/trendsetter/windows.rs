@@ -36,8 +36,6 @@ pub(super) struct Windowed {
     kind: Kind,
     /// SNPs in a window, if not the geometry's.
     window: Option<usize>,
-    /// Take `ln(x + 0.001)` of every value.
-    log: bool,
 }
 
 impl Windowed {
@@ -58,19 +56,16 @@ impl Windowed {
             Some((name, window)) => (name, Some(window.parse().ok().filter(|w: &usize| w % 2 == 1 && *w <= 2001)?)),
             None => (name, None),
         };
-        let (name, log) = name.strip_prefix("ln_").map_or((name, false), |name| (name, true));
-        let kind = Self::NAMES.iter().find(|known| known.0 == name)?.1;
-        (!log || ![Kind::Distances, Kind::LogSpan].contains(&kind)).then_some(Self { kind, window, log })
+        Some(Self { kind: Self::NAMES.iter().find(|known| known.0 == name)?.1, window })
     }
 
     fn base_name(&self) -> &'static str {
         Self::NAMES[self.kind as usize].0
     }
 
-    /// A name with this statistic's transform before it, and its window after a `mark`.
+    /// A name with this statistic's own window, if it has one, after a `mark`.
     fn decorated(&self, name: &str, mark: &str) -> String {
-        let window = self.window.map_or(String::new(), |window| format!("{mark}{window}"));
-        format!("{}{name}{window}", if self.log { "ln_" } else { "" })
+        self.window.map_or(name.into(), |window| format!("{name}{mark}{window}"))
     }
 
     fn half(&self, geometry: &Geometry) -> usize {
@@ -103,15 +98,6 @@ impl Statistic for Windowed {
     }
 
     fn compute(&self, haplotypes: &Haplotypes, geometry: &Geometry, focals: Focals) -> Curves {
-        let mut curves = self.untransformed(haplotypes, geometry, focals);
-        let (Curves::Shared(values) | Curves::PerFocal(values)) = &mut curves;
-        values.iter_mut().flatten().filter(|_| self.log).for_each(|value| *value = (*value + 1e-3).ln());
-        curves
-    }
-}
-
-impl Windowed {
-    fn untransformed(&self, haplotypes: &Haplotypes, geometry: &Geometry, focals: Focals) -> Curves {
         let (half, n) = (self.half(geometry), haplotypes.count() as f64);
         let windows: Vec<Range<usize>> =
             focals.centres(geometry).map(|centre| centre - half..centre + half + 1).collect();
