@@ -3,8 +3,8 @@ WITH classified AS (
     SELECT population, chrom, bin,
         max(p_sweep) AS p_sweep,
         max(log_odds) AS log_odds,
-        first_value(class ORDER BY log_odds DESC NULLS LAST, pos) AS sweep_class,
-        first_value(pos ORDER BY log_odds DESC NULLS LAST, pos) AS sweep_pos
+        best(class, log_odds, pos) AS sweep_class,
+        best(pos, log_odds, pos) AS sweep_pos
     FROM sweeps
     WHERE run = 'default'
     GROUP BY population, chrom, bin

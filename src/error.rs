@@ -35,12 +35,20 @@ pub enum Error {
     Json(#[from] serde_json::Error),
     #[error(transparent)]
     Query(DataFusionError),
+    /// A shard has done what it can of a result: all of its share, or nothing if the result is not yet `fitted`.
+    #[error("the rest is for other shards")]
+    Deferred { fitted: bool },
     /// The consumer of a stream went away, so its producer stopped.
     #[error("the stream was closed")]
     Closed,
 }
 
 impl Error {
+    /// Whether the same command may succeed later, so that its finished units are worth keeping.
+    pub(crate) fn may_pass(&self) -> bool {
+        !matches!(self, Self::Input { .. } | Self::Invalid(_) | Self::Unsupported(_))
+    }
+
     /// A fault in a file as a whole.
     pub fn in_file(file: &str, problem: impl Into<String>, help: impl Into<String>) -> Self {
         Self::Input { file: file.into(), line: None, problem: problem.into(), help: help.into() }
@@ -54,6 +62,11 @@ impl Error {
 
 impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Self {
+        // DataFusion wraps our errors in layers of its own, and may share one between partitions.
+        let mut causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+        if let Some(Self::Lake(message)) = causes.find_map(|cause| cause.downcast_ref::<Self>()) {
+            return Self::Lake(message.clone());
+        }
         match error {
             DataFusionError::External(inner) => match inner.downcast::<Self>() {
                 Ok(ours) => *ours,

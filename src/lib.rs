@@ -23,7 +23,8 @@
 //!
 //! A reader in [`import`] packs each record into a row of [`sites`]. The [`lake`] stores those sorted. An [`analysis`]
 //! reads them back through the operators of [`flow`], which call the science in [`method`], and publishes a result
-//! that [`query`] can see. `ARCHITECTURE.md` gives the reasons.
+//! that [`query`] can see and [`report`] can draw. `examples/` has a streaming scan with no lake, an operator of your own,
+//! and a query in your own DataFusion session. `ARCHITECTURE.md` gives the reasons.
 
 #![deny(unsafe_code)]
 
@@ -31,6 +32,8 @@
 compile_error!("bit planes are stored as little-endian words");
 
 pub mod analysis;
+#[cfg(feature = "cluster")]
+pub mod cluster;
 mod error;
 pub mod export;
 pub mod flow;
@@ -42,6 +45,7 @@ pub mod method;
 pub mod query;
 pub mod region;
 pub mod replicates;
+pub mod report;
 mod session;
 pub mod simulate;
 pub mod sites;

@@ -6,6 +6,8 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::runtime::{Builder, Handle, Runtime};
 
 use crate::Result;
+use crate::error::require;
+use crate::lake::Shard;
 
 /// The seed used unless another is given.
 pub const DEFAULT_SEED: u64 = 1;
@@ -17,16 +19,18 @@ pub const DEFAULT_SEED: u64 = 1;
 pub struct Session {
     runtime: Runtime,
     pub seed: u64,
-    /// Bytes that sorts and queries may hold before they spill to disk.
+    /// Bytes of data that a command may hold. Sorts and queries spill beyond it, and what cannot spill is refused.
     pub memory_limit: Option<usize>,
     /// Write no progress or notices to standard error.
     pub quiet: bool,
+    /// Make only this share of the units, and publish nothing.
+    pub shard: Option<Shard>,
 }
 
 impl Session {
     pub fn new() -> Result<Self> {
         let runtime = Builder::new_multi_thread().worker_threads(rayon::current_num_threads()).enable_all().build()?;
-        Ok(Self { runtime, seed: DEFAULT_SEED, memory_limit: None, quiet: false })
+        Ok(Self { runtime, seed: DEFAULT_SEED, memory_limit: None, quiet: false, shard: None })
     }
 
     pub fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
@@ -35,6 +39,21 @@ impl Session {
 
     pub fn handle(&self) -> &Handle {
         self.runtime.handle()
+    }
+
+    /// Fails if work that cannot spill would hold more than the memory limit.
+    pub fn require_memory(&self, work: &str, bytes: usize) -> Result<()> {
+        require!(
+            self.memory_limit.is_none_or(|limit| bytes <= limit),
+            "{work} needs about {} MB, and cannot spill to disk\n  help: raise --memory-limit",
+            bytes.div_ceil(1 << 20)
+        );
+        Ok(())
+    }
+
+    /// How many row groups or partitions to have in flight: one a thread, if the memory limit allows.
+    pub(crate) fn width(&self) -> usize {
+        self.memory_limit.map_or(usize::MAX, |limit| limit / (64 << 20)).clamp(1, rayon::current_num_threads())
     }
 
     pub fn notice(&self, message: impl AsRef<str>) {

@@ -1,9 +1,9 @@
 //! The tables, whose Arrow schemas are read from the files in `schemas/`, and helpers to fill and read their columns.
 
-use std::iter::repeat_n;
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayRef, AsArray, Float64Array, Int64Array, PrimitiveArray, RecordBatch, StringArray};
+use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::{DataType, Field, Float64Type, Int64Type, Schema, SchemaRef};
 
 use crate::{Error, Result};
@@ -41,12 +41,13 @@ macro_rules! tables {
 
 tables! {
     Samples "samples", Populations "populations", Contigs "contigs", Sites "sites", Runs "runs",
-    Fst "fst", FstEnvelope "fst_envelope", FstWindows "fst_windows",
+    Fst "fst", FstEnvelope "fst_envelope", FstFdist "fst_fdist", FstWindows "fst_windows", FstPairs "fst_pairs",
     Omega "omega", Xtx "xtx", BayesFactors "bayes_factors",
     Diversity "diversity", Tmrca "tmrca", TmrcaFeatures "tmrca_features", Tsel "tsel", Histories "histories",
     Sweeps "sweeps", ClassProbabilities "class_probabilities", SweepFit "sweep_fit",
+    ClassifierChecks "classifier_checks", Genes "genes",
     Variants "variants", Genotypes "genotypes", AlleleCounts "allele_counts",
-    Evidence "evidence", Candidates "candidates", SweepSharing "sweep_sharing",
+    Evidence "evidence", Candidates "candidates", SweepSegments "sweep_segments", SweepSharing "sweep_sharing",
 }
 
 impl Table {
@@ -58,6 +59,11 @@ impl Table {
         };
         let parse = || Arc::new(Schema::new(self.description().lines().skip(2).map(field).collect::<Vec<_>>()));
         SCHEMAS[self as usize].get_or_init(parse).clone()
+    }
+
+    /// What a row is.
+    pub fn summary(self) -> &'static str {
+        self.description().lines().next().unwrap_or_default().trim_start_matches("# ")
     }
 
     /// The schema without some columns, which a later stage fills.
@@ -103,7 +109,9 @@ pub fn assemble(schema: SchemaRef, base: &RecordBatch, extra: &[(&str, ArrayRef)
 
 /// A column in which what is not finite is null.
 pub fn floats<T: Into<Option<f64>>>(values: impl IntoIterator<Item = T>) -> ArrayRef {
-    Arc::new(values.into_iter().map(|x| x.into().filter(|x| x.is_finite())).collect::<Float64Array>())
+    let values: Vec<f64> = values.into_iter().map(|x| x.into().unwrap_or(f64::NAN)).collect();
+    let nulls = NullBuffer::new(BooleanBuffer::collect_bool(values.len(), |row| values[row].is_finite()));
+    Arc::new(Float64Array::new(values.into(), Some(nulls).filter(|nulls| nulls.null_count() > 0)))
 }
 
 pub fn integers(values: impl IntoIterator<Item = i64>) -> ArrayRef {
@@ -114,8 +122,12 @@ pub fn texts<'a, T: Into<Option<&'a str>>>(values: impl IntoIterator<Item = T>) 
     Arc::new(values.into_iter().map(Into::into).collect::<StringArray>())
 }
 
+pub fn booleans(values: impl IntoIterator<Item = Option<bool>>) -> ArrayRef {
+    Arc::new(values.into_iter().collect::<arrow::array::BooleanArray>())
+}
+
 pub fn repeated(text: &str, rows: usize) -> ArrayRef {
-    Arc::new(StringArray::from_iter_values(repeat_n(text, rows)))
+    Arc::new(StringArray::new_repeated(text, rows))
 }
 
 /// Typed columns by name.

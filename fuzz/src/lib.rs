@@ -8,9 +8,10 @@ use sweeplake::Session;
 use sweeplake::flow::blocking;
 use sweeplake::import::trees::TreeSequence;
 use sweeplake::import::typed::{
-    each_pair_time, read_bed, read_covariates, read_genetic_map, read_omega, read_popmap, read_unmappable,
+    each_pair_time, read_bed, read_covariates, read_genetic_map, read_omega, read_popmap, read_site_list, read_table,
+    read_unmappable,
 };
-use sweeplake::import::{Format, ImportOptions, stream};
+use sweeplake::import::{Format, Genes, ImportOptions, stream};
 use sweeplake::lake::{Cohort, ContigIndex, Sample};
 use sweeplake::table::{integers, texts};
 use tempfile::TempDir;
@@ -73,4 +74,9 @@ pub fn tables(bytes: &[u8]) {
         populations.clone().map(|name| Sample { name, file_population: String::new(), population: None }).into();
     drop(each_pair_time(&path, &Cohort { samples, ..Cohort::default() }, &contigs, |_| Ok(())));
     drop((read_bed(&path, &contigs), read_unmappable(&path, &contigs), read_genetic_map(&path, &contigs)));
+    drop((
+        Genes::read(&path),
+        read_table(&path),
+        [false, true].map(|labelled| read_site_list(&path, &contigs, labelled)),
+    ));
 }

@@ -58,7 +58,7 @@ pub(super) struct SiteFilter {
     pub thresholds: Thresholds,
     /// Keep the sites whose FILTER failed.
     pub include_failed: bool,
-    removed: Arc<Mutex<BTreeMap<&'static str, u64>>>,
+    removed: Arc<Mutex<BTreeMap<String, u64>>>,
 }
 
 impl SiteFilter {
@@ -83,11 +83,18 @@ impl SiteFilter {
     }
 
     /// The sites of the region that each filter removed; a site counts under the first that it fails.
-    pub fn removed(&self) -> serde_json::Value {
-        self.removed.lock().map_or(serde_json::Value::Null, |removed| serde_json::json!(*removed))
+    pub fn removed(&self) -> BTreeMap<String, u64> {
+        self.removed.lock().map(|removed| removed.clone()).unwrap_or_default()
     }
 
-    fn apply(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+    /// Adds to those counts.
+    pub fn count(&self, removed: impl IntoIterator<Item = (impl Into<String>, u64)>) {
+        if let Ok(mut all) = self.removed.lock() {
+            removed.into_iter().for_each(|(name, count)| *all.entry(name.into()).or_default() += count);
+        }
+    }
+
+    pub fn apply(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         let (chroms, positions, filters) = (batch.texts("chrom")?, batch.integers("pos")?, batch.texts("filter")?);
         let qualities = self.thresholds.min_qual.map(|_| batch.floats("qual")).transpose()?;
         let counts = self
@@ -125,9 +132,7 @@ impl SiteFilter {
                 && failure(row).inspect(|&name| *removed.entry(name).or_insert(0) += 1).is_none()
         };
         let keep = BooleanArray::new((0..batch.num_rows()).map(keep).collect(), None);
-        if let Ok(mut all) = self.removed.lock() {
-            removed.into_iter().for_each(|(name, count)| *all.entry(name).or_default() += count);
-        }
+        self.count(removed);
         Ok(filter_record_batch(batch, &keep)?)
     }
 

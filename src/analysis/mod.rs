@@ -14,6 +14,7 @@ mod selection;
 mod survey;
 pub mod tmrca;
 pub mod tsel;
+mod units;
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -22,7 +23,7 @@ pub use filter::Thresholds;
 pub use rates::Rates;
 pub use selection::{Selection, SelectionOptions};
 
-use crate::lake::{Job, Lake, Outcome, Output};
+use crate::lake::{Job, Lake, Output, Units, fingerprint};
 use crate::{Error, Result, Session};
 
 /// Which stored result stands in for one that is asked for.
@@ -30,7 +31,7 @@ use crate::{Error, Result, Session};
 pub enum Reuse {
     /// One made from the same data with the same options.
     Identical,
-    /// Also one made from the same sites with other options of its method, which the user once chose.
+    /// Also one made from the same sites by another release, or with other options that the user once chose.
     SameSites,
 }
 
@@ -56,6 +57,10 @@ pub enum Status {
     Current,
     /// The data cannot support it, for this reason.
     Skipped(String),
+    /// A shard has made its share of the units, or none if another shard has yet to make the fit.
+    Deferred {
+        fitted: bool,
+    },
 }
 
 /// A lake, and the sites and populations in it that analyses will use.
@@ -82,50 +87,79 @@ impl<'a> Study<'a> {
         }
     }
 
-    fn stored(&self, job: &Job) -> Option<&Outcome> {
-        self.lake.manifest().outcome(job.analysis, &job.run, job.population.as_deref())
+    /// The status of the stored result that serves for a job, if there is one.
+    fn served(&self, job: &Job, reuse: Reuse) -> Option<Status> {
+        let stored = self.lake.manifest().outcome(job.analysis, &job.run, job.population.as_deref())?;
+        let made = &stored.provenance;
+        let same_sites = (&made.parameters["sites"], made.seed) == (&job.parameters["sites"], job.seed);
+        (stored.fingerprint == self.lake.fingerprint(job) || (reuse == Reuse::SameSites && same_sites))
+            .then(|| withheld(&made.summary).unwrap_or(Status::Current))
     }
 
     /// Unless the lake has the job's result, lets `make` write it and publishes it with the summary that `make` returns.
+    /// It is one quick unit, which shards leave to the command that publishes.
     fn perform(
         &mut self,
         job: Job,
         reuse: Reuse,
         make: impl FnOnce(&Self, &mut Output) -> Result<Value>,
     ) -> Result<Step> {
-        let (analysis, population) = (job.analysis, job.population.clone());
-        let withheld = |summary: &Value| summary["withheld"].as_str().map(|reason| Status::Skipped(reason.into()));
-        let serves = |stored: &&Outcome| {
-            let made = &stored.provenance;
-            let same_sites = (&made.parameters["sites"], made.seed, made.version.as_str())
-                == (&job.parameters["sites"], job.seed, crate::VERSION);
-            stored.fingerprint == self.lake.fingerprint(&job) || (reuse == Reuse::SameSites && same_sites)
-        };
-        if let Some(stored) = self.stored(&job).filter(serves) {
-            return Ok(Step {
-                analysis,
-                population,
-                status: withheld(&stored.provenance.summary).unwrap_or(Status::Current),
-            });
+        self.perform_in_units(job, reuse, |study, output, _| match study.session.shard {
+            Some(_) => Err(Error::Deferred { fitted: true }),
+            None => make(study, output),
+        })
+    }
+
+    /// As [`Self::perform`], for a job that keeps its units until it is published.
+    fn perform_in_units(
+        &mut self,
+        job: Job,
+        reuse: Reuse,
+        make: impl FnOnce(&Self, &mut Output, &Units) -> Result<Value>,
+    ) -> Result<Step> {
+        let (analysis, population, session) = (job.analysis, job.population.clone(), self.session);
+        let mut _claim = None;
+        if self.served(&job, reuse).is_none() && session.shard.is_none() {
+            _claim =
+                Some(self.lake.claim(&job.slot(), || {
+                    session.notice(format!("waiting for another command that runs {analysis}"))
+                })?);
         }
+        if (&self.lake.manifest().parts, &self.lake.manifest().cohort)
+            != (&self.selection.parts, &*self.selection.cohort)
+        {
+            return Err(Error::Lake(format!(
+                "the lake's genotypes changed before {analysis} ran\n  help: run it again"
+            )));
+        }
+        if let Some(status) = self.served(&job, reuse) {
+            return Ok(Step { analysis, population, status });
+        }
+        let turn = self.selection.names().iter().position(|name| Some(*name) == population.as_deref());
+        let turn = turn
+            .map_or(0, |place| 1 + place + if analysis == "classify" { self.selection.populations.len() } else { 0 });
+        let key = fingerprint(&(self.lake.fingerprint(&job), &self.selection.parts));
+        let units = self.lake.units(&job.slot(), key, session.shard, turn)?;
         let mut output = self.lake.begin(job)?;
-        let status = match make(self, &mut output) {
-            Ok(mut summary) => {
-                // TSel reads features, not sites; the counts are with the result that made those.
-                if analysis != "tsel" {
-                    summary["sites_removed"] = self.selection.removed();
-                }
-                let status = withheld(&summary).unwrap_or(Status::Done);
-                for stale in output.publish(self.lake, summary)? {
-                    self.session.notice(format!(
-                        "removed a {} result that was made from the earlier {analysis}",
-                        stale.analysis
-                    ));
-                }
-                status
+        let made = make(self, &mut output, &units).and_then(|mut summary| {
+            // TSel reads features, not sites; the counts are with the result that made those.
+            if analysis != "tsel" {
+                summary["sites_removed"] = self.selection.removed();
             }
+            let status = withheld(&summary).unwrap_or(Status::Done);
+            for stale in output.publish(self.lake, summary)? {
+                session
+                    .notice(format!("removed a {} result that was made from the earlier {analysis}", stale.analysis));
+            }
+            Ok(status)
+        });
+        if session.shard.is_none() && !made.as_ref().is_err_and(Error::may_pass) {
+            units.clear();
+        }
+        let status = match made {
             Err(Error::Unsupported(reason)) => Status::Skipped(reason),
-            Err(error) => return Err(error),
+            Err(Error::Deferred { fitted }) => Status::Deferred { fitted },
+            other => other?,
         };
         Ok(Step { analysis, population, status })
     }
@@ -155,4 +189,8 @@ impl<'a> Study<'a> {
             _ => Ok(()),
         }
     }
+}
+
+fn withheld(summary: &Value) -> Option<Status> {
+    summary["withheld"].as_str().map(|reason| Status::Skipped(reason.into()))
 }

@@ -7,10 +7,10 @@ use super::env::EnvOptions;
 use super::fst::FstOptions;
 use super::tmrca::TmrcaOptions;
 use super::tsel::TselOptions;
-use super::{Rates, Reuse, SelectionOptions, Step, Study};
+use super::{Rates, Reuse, SelectionOptions, Status, Step, Study};
 use crate::Result;
 use crate::import::typed::read_covariates;
-use crate::lake::{Cohort, ContigIndex};
+use crate::lake::{Cohort, ContigIndex, Skipped};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Method {
@@ -84,6 +84,32 @@ impl Study<'_> {
         if wanted(Method::Sweeps) {
             steps.extend(self.classify(&classify, Reuse::implied(&classify))?);
         }
+        let any_result = steps.iter().any(|step| matches!(step.status, Status::Done | Status::Current));
+        if any_result && self.session.shard.is_none() && self.selection.run == "default" {
+            self.note_skipped(&steps)?;
+        }
         Ok(steps)
+    }
+
+    /// Keeps the reasons in the manifest, for the report.
+    fn note_skipped(&mut self, steps: &[Step]) -> Result<()> {
+        let mut skipped = self.lake.manifest().skipped.clone();
+        for Step { analysis, population, status } in steps {
+            skipped.retain(|old| (old.analysis.as_str(), &old.population) != (analysis, population));
+            if let Status::Skipped(reason) = status {
+                skipped.push(Skipped {
+                    analysis: (*analysis).into(),
+                    population: population.clone(),
+                    reason: reason.clone(),
+                });
+            }
+        }
+        if skipped != self.lake.manifest().skipped {
+            self.lake.commit(&[], |manifest| {
+                manifest.skipped = skipped;
+                Ok(())
+            })?;
+        }
+        Ok(())
     }
 }

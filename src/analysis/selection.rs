@@ -4,15 +4,16 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use arrow::array::RecordBatch;
 use indicatif::ProgressBar;
 use serde_json::{Value, json};
 
 use super::filter::{SiteFilter, Thresholds};
 use super::survey::Survey;
 use crate::error::require;
-use crate::flow::{Emit, Operator, OperatorExec, Plan, each_batch, source};
+use crate::flow::{Emit, Operator, OperatorExec, Plan, each_batch, in_order, source};
 use crate::import::typed::{read_bed, read_unmappable};
-use crate::lake::{Cohort, ContigIndex, Lake, StoredFile, fingerprint};
+use crate::lake::{Cohort, Contig, ContigIndex, Lake, Part, StoredFile, fingerprint};
 use crate::region::{Intervals, MAX_POSITION, Mask, Region};
 use crate::sites::Alleles;
 use crate::table::{Columns, Table};
@@ -69,6 +70,15 @@ impl SelectionOptions {
 /// Rows of a stored part.
 type Piece = (usize, Range<usize>);
 
+/// How sites are divided into units.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Cut {
+    /// Whole chromosomes, for an operator that looks along them.
+    Chromosomes,
+    /// Row groups, for one that takes each site alone.
+    Slices,
+}
+
 #[derive(Debug)]
 pub struct Selection {
     pub cohort: Arc<Cohort>,
@@ -76,8 +86,9 @@ pub struct Selection {
     pub populations: Vec<usize>,
     pub contigs: ContigIndex,
     pub run: String,
+    pub(super) parts: Vec<Part>,
     files: Arc<Vec<StoredFile>>,
-    partitions: Arc<Vec<Vec<Piece>>>,
+    partitions: Vec<Vec<Piece>>,
     filter: SiteFilter,
     /// The filter of the latest plan, which holds its counts.
     latest: Mutex<Arc<SiteFilter>>,
@@ -97,8 +108,8 @@ impl Selection {
             "thresholds": options.thresholds,
         });
         let files: Vec<StoredFile> =
-            lake.files(Table::Sites).iter().map(|path| StoredFile::open(path)).collect::<Result<_>>()?;
-        let partitions = Arc::new(partitions(&contigs, &files, options.region.as_ref())?);
+            lake.names(Table::Sites).iter().map(|name| lake.stored(name)).collect::<Result<_>>()?;
+        let partitions = partitions(&contigs, &files, options.region.as_ref())?;
         let filter =
             SiteFilter::new(cohort.clone(), populations.clone(), options.region.clone(), options.thresholds.clone());
         let (files, latest) = (Arc::new(files), Mutex::new(Arc::new(filter.clone())));
@@ -107,6 +118,7 @@ impl Selection {
             populations,
             contigs,
             run,
+            parts: lake.manifest().parts.clone(),
             files,
             partitions,
             filter,
@@ -147,7 +159,7 @@ impl Selection {
 
     /// The sites that each filter removed from the latest plan.
     pub(super) fn removed(&self) -> Value {
-        self.latest.lock().map_or(Value::Null, |filter| filter.removed())
+        self.latest.lock().map_or(Value::Null, |filter| json!(filter.removed()))
     }
 
     /// What the region and the masks leave out of a chromosome.
@@ -163,14 +175,79 @@ impl Selection {
             .collect()
     }
 
-    /// These columns, and perhaps others, of the sites that pass. `progress` advances to [`Self::rows`].
-    pub fn plan(&self, columns: &[&str], progress: &ProgressBar) -> Result<Plan> {
+    /// Each chromosome of the region, with the bases that its sites there can span.
+    pub(super) fn extents(&self) -> impl Iterator<Item = (&Contig, i64)> {
+        let region = self.filter.region.as_ref();
+        self.contigs.contigs.iter().filter(move |contig| region.is_none_or(|region| region.chrom == contig.name)).map(
+            move |contig| {
+                let bases = contig.spans[contig.spans.len() - 1].last_pos - contig.spans[0].first_pos;
+                (contig, region.map_or(bases, |region| bases.min(region.end - region.start)))
+            },
+        )
+    }
+
+    /// The rows of each unit. There is at least one.
+    pub(super) fn cut(&self, cut: Cut) -> Vec<Vec<Piece>> {
+        let slices = self
+            .partitions
+            .iter()
+            .flatten()
+            .flat_map(|(part, rows)| self.files[*part].slices(rows.clone()).map(|rows| vec![(*part, rows)]));
+        match cut {
+            Cut::Slices if self.rows() > 0 => slices.collect(),
+            _ => self.partitions.clone(),
+        }
+    }
+
+    /// A filter whose counts start at 0, and which [`Self::removed`] reports.
+    pub(super) fn restart_counts(&self) -> Arc<SiteFilter> {
         let filter = Arc::new(self.filter.restarted());
         if let Ok(mut latest) = self.latest.lock() {
             *latest = filter.clone();
         }
-        let stored = self.stored(&[columns, &filter.columns()].concat(), progress)?;
+        filter
+    }
+
+    /// These columns, and perhaps others, of the sites that pass. `progress` advances to [`Self::rows`].
+    pub fn plan(&self, columns: &[&str], progress: &ProgressBar) -> Result<Plan> {
+        let filter = self.restart_counts();
+        let stored = self.stored(self.partitions.clone(), &[columns, &filter.columns()].concat(), progress)?;
         Ok(OperatorExec::plan(filter, stored))
+    }
+
+    /// As [`Self::plan`] for some rows, with a filter that counts for those alone.
+    pub(super) fn plan_of(
+        &self,
+        partitions: Vec<Vec<Piece>>,
+        columns: &[&str],
+        progress: &ProgressBar,
+    ) -> Result<(Plan, Arc<SiteFilter>)> {
+        let filter = Arc::new(self.filter.restarted());
+        let stored = self.stored(partitions, &[columns, &filter.columns()].concat(), progress)?;
+        Ok((OperatorExec::plan(filter.clone(), stored), filter))
+    }
+
+    /// Reads and maps the batches of the sites that pass in parallel, and gives the results to `consume` in order.
+    pub(super) fn map_batches<T: Send>(
+        &self,
+        session: &Session,
+        columns: &[&str],
+        progress: &ProgressBar,
+        map: impl Fn(RecordBatch) -> Result<T> + Sync,
+        mut consume: impl FnMut(T) -> Result<()> + Send,
+    ) -> Result<()> {
+        let filter = self.restart_counts();
+        let columns = [columns, &filter.columns()].concat();
+        let slice = |(part, rows): &Piece| {
+            progress.inc(rows.len() as u64);
+            self.files[*part]
+                .read(&columns, rows.clone())?
+                .map(|batch| map(filter.apply(&batch?)?))
+                .collect::<Result<Vec<T>>>()
+        };
+        in_order(&self.cut(Cut::Slices).concat(), session.width(), slice, |results| {
+            results.into_iter().try_for_each(&mut consume)
+        })
     }
 
     /// An operator over the sites that pass.
@@ -179,13 +256,13 @@ impl Selection {
         Ok(OperatorExec::plan(Arc::new(operator), input))
     }
 
-    fn stored(&self, columns: &[&str], progress: &ProgressBar) -> Result<Plan> {
+    fn stored(&self, partitions: Vec<Vec<Piece>>, columns: &[&str], progress: &ProgressBar) -> Result<Plan> {
         let all = Table::Sites.schema();
         let indices: Vec<usize> =
             (0..all.fields().len()).filter(|&i| columns.contains(&all.field(i).name().as_str())).collect();
         let schema = Arc::new(all.project(&indices)?);
-        let (files, partitions, progress, fields) =
-            (self.files.clone(), self.partitions.clone(), progress.clone(), schema.fields().clone());
+        let (files, count, progress, fields) =
+            (self.files.clone(), partitions.len(), progress.clone(), schema.fields().clone());
         let read = move |partition: usize, emit: Emit| {
             let columns: Vec<&str> = fields.iter().map(|field| field.name().as_str()).collect();
             for (part, rows) in &partitions[partition] {
@@ -197,24 +274,28 @@ impl Selection {
             }
             Ok(())
         };
-        source(schema, self.partitions.len(), Arc::new(read))
+        source(schema, count, Arc::new(read))
     }
 
     /// The bases of every indel record, whatever its FILTER, with `distance` more on each side.
     fn near_indels(&self, session: &Session, distance: i64) -> Result<Mask> {
         let mut intervals: std::collections::BTreeMap<String, Vec<(i64, i64)>> = Default::default();
-        each_batch(session, &self.stored(&["chrom", "pos", "ref", "alt"], &ProgressBar::hidden())?, |batch| {
-            let (alleles, chroms, positions, references) =
-                (Alleles::new(batch)?, batch.texts("chrom")?, batch.integers("pos")?, batch.texts("ref")?);
-            for row in (0..batch.num_rows()).filter(|&row| alleles.is_indel(row)) {
-                let end = positions[row] + i64::from(references.value_length(row)) - 1;
-                intervals
-                    .entry(chroms.value(row).into())
-                    .or_default()
-                    .push((positions[row] - distance, end + distance));
-            }
-            Ok(())
-        })?;
+        each_batch(
+            session,
+            &self.stored(self.partitions.clone(), &["chrom", "pos", "ref", "alt"], &ProgressBar::hidden())?,
+            |batch| {
+                let (alleles, chroms, positions, references) =
+                    (Alleles::new(batch)?, batch.texts("chrom")?, batch.integers("pos")?, batch.texts("ref")?);
+                for row in (0..batch.num_rows()).filter(|&row| alleles.is_indel(row)) {
+                    let end = positions[row] + i64::from(references.value_length(row)) - 1;
+                    intervals
+                        .entry(chroms.value(row).into())
+                        .or_default()
+                        .push((positions[row] - distance, end + distance));
+                }
+                Ok(())
+            },
+        )?;
         Ok(intervals.into_iter().map(|(chrom, intervals)| (chrom, intervals.into_iter().collect())).collect())
     }
 }

@@ -6,8 +6,8 @@ use rayon::prelude::*;
 use sweeplake::analysis::scan::ScanOptions;
 use sweeplake::analysis::{SelectionOptions, Study};
 use sweeplake::export::simulated::{vcf_header, vcf_records};
-use sweeplake::export::{RowFormat, write_file};
-use sweeplake::import::{ImportOptions, import};
+use sweeplake::export::{Out, RowFormat, write_file};
+use sweeplake::import::{Genes, ImportOptions, import};
 use sweeplake::simulate::study::{CHROMOSOMES, DIPLOIDS, PLANTED, POPULATIONS, chromosome};
 use sweeplake::{Error, Lake, Query, Result, Session};
 
@@ -16,9 +16,11 @@ const NEAR_BP: u32 = 100_000;
 
 pub fn run(session: &Session, root: &Path) -> Result<()> {
     Lake::open_or_create(root, |lake| {
-        let folder = root.join("demo");
-        let [vcf, popmap, covariates] =
-            ["cohort.vcf.gz", "populations.tsv", "climate.tsv"].map(|name| folder.join(name));
+        // An object store gets copies of the inputs.
+        let scratch = tempfile::tempdir()?;
+        let folder = if lake.is_local() { root } else { scratch.path() }.join("demo");
+        let names = ["cohort.vcf.gz", "populations.tsv", "climate.tsv", "genes.bed"];
+        let [vcf, popmap, covariates, genes] = names.map(|name| folder.join(name));
         let ours = |source: &sweeplake::lake::Source| {
             Path::new(&source.name).ends_with("demo/cohort.vcf.gz") && source.provenance.seed == session.seed
         };
@@ -30,7 +32,12 @@ pub fn run(session: &Session, root: &Path) -> Result<()> {
         }
         std::fs::create_dir_all(&folder)?;
         write_study(session, &vcf, &popmap, &covariates)?;
+        write_file(Some(&genes), write_genes)?;
+        for name in names.iter().filter(|_| !lake.is_local()) {
+            lake.write(&format!("demo/{name}"), &std::fs::read(folder.join(name))?)?;
+        }
         import(session, lake, &[vcf], Some(&popmap), &ImportOptions::default())?;
+        Genes::read(&genes)?.store(session, lake)?;
         let options = ScanOptions { covariates: Some(covariates), ..ScanOptions::default() };
         let steps = Study::new(session, lake, &SelectionOptions::default())?.scan(&options)?;
         super::scan::report(session, lake, &steps)?;
@@ -38,7 +45,7 @@ pub fn run(session: &Session, root: &Path) -> Result<()> {
         super::show(RowFormat::Table, Query::new(session, lake)?.collect(&comparison())?)?;
         super::say(format!(
             "The inputs are in {}. Explore with: sweeplake --lake {} sql",
-            folder.display(),
+            root.join("demo").display(),
             root.display()
         ))
     })
@@ -64,6 +71,30 @@ fn write_study(session: &Session, vcf: &Path, popmap: &Path, covariates: &Path) 
         writeln!(out, "population\ttemperature")?;
         Ok(POPULATIONS.iter().try_for_each(|(name, temperature)| writeln!(out, "{name}\t{temperature}"))?)
     })
+}
+
+/// Made-up genes every 100 kb around each planted site, which lies in the one called `target`.
+fn write_genes(out: Out) -> Result<()> {
+    for (number, site) in (1..).zip(PLANTED) {
+        for step in -6i64..=6 {
+            let (middle, name) = (
+                site.pos as i64 + 100_000 * step,
+                if step == 0 { format!("target{number}") } else { format!("gene{number}.{}", step + 7) },
+            );
+            let half = 8_000 + 6_000 * step.rem_euclid(4);
+            if middle > half {
+                writeln!(
+                    out,
+                    "{}\t{}\t{}\t{name}\t0\t{}",
+                    site.chrom,
+                    middle - half,
+                    middle + half,
+                    ["+", "-"][step.rem_euclid(2) as usize]
+                )?;
+            }
+        }
+    }
+    Ok(())
 }
 
 fn comparison() -> String {

@@ -2,9 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use sweeplake::import::{ImportOptions, import};
+use sweeplake::import::{Genes, ImportOptions, import_checked};
+use sweeplake::lake::{Cohort, ContigIndex};
 use sweeplake::region::Region;
 use sweeplake::{Lake, Result, Session};
+
+use super::workers::Workers;
 
 /// What `import` and `scan` share.
 #[derive(Debug, clap::Args)]
@@ -14,8 +17,41 @@ pub struct Inputs {
     /// A table of samples and their populations. With no file, it regroups the stored samples
     #[arg(long, value_name = "FILE")]
     pub popmap: Option<PathBuf>,
+    /// Genes as GFF3, GTF or BED, by which candidates are named. They replace any that the lake has
+    #[arg(long, value_name = "FILE")]
+    pub genes: Option<PathBuf>,
     #[command(flatten)]
     pub options: ImportOptions,
+}
+
+impl Inputs {
+    /// Stores whatever was named, but genotypes only if `check` accepts the lake that they would make.
+    pub fn store(
+        &self,
+        (session, root, workers): (&Session, &Path, &Workers),
+        check: &dyn Fn(&Cohort, Option<&ContigIndex>) -> Result<()>,
+    ) -> Result<Lake> {
+        let genes = self.genes.as_deref().filter(|_| session.shard.is_none()).map(Genes::read).transpose()?;
+        if !self.files.is_empty() || self.popmap.is_some() {
+            // Only this process has its standard input.
+            if !self.files.is_empty() && !self.files.contains(&"-".into()) {
+                workers.make_units(session)?;
+            }
+            let check = |cohort: &_, contigs: Option<&_>| {
+                genes
+                    .iter()
+                    .zip(contigs)
+                    .try_for_each(|(genes, contigs)| genes.match_chromosomes(contigs).map(drop))?;
+                check(cohort, contigs)
+            };
+            Lake::open_or_create(root, |lake| {
+                import_checked(session, lake, &self.files, self.popmap.as_deref(), &self.options, &check)
+            })?;
+        }
+        let mut lake = Lake::open(root)?;
+        genes.iter().try_for_each(|genes| genes.store(session, &mut lake))?;
+        Ok(lake)
+    }
 }
 
 #[derive(Debug, clap::Args)]
@@ -27,20 +63,14 @@ pub struct Args {
     inputs: Inputs,
 }
 
-pub fn run(session: &Session, root: &Path, args: Args) -> Result<()> {
-    let Inputs { files, popmap, options } = args.inputs;
-    if files.is_empty() && popmap.is_none() {
-        clap::Error::raw(
-            clap::error::ErrorKind::MissingRequiredArgument,
-            "name a file to import, or a map with --popmap\n",
-        )
-        .exit();
+pub fn run(session: &Session, root: &Path, workers: &Workers, Args { region, mut inputs }: Args) -> Result<()> {
+    if inputs.files.is_empty() && inputs.popmap.is_none() && inputs.genes.is_none() {
+        super::usage_error("name a file to import, a map with --popmap, or genes with --genes");
     }
-    Lake::open_or_create(root, |lake| {
-        import(session, lake, &files, popmap.as_deref(), &ImportOptions { region: args.region, ..options })?;
-        if !session.quiet {
-            eprintln!("{}", super::info::contents(lake));
-        }
-        Ok(())
-    })
+    inputs.options.region = region;
+    let lake = inputs.store((session, root, workers), &|_, _| Ok(()))?;
+    if !session.quiet {
+        eprintln!("{}", super::info::contents(&lake));
+    }
+    Ok(())
 }

@@ -1,17 +1,22 @@
 //! The command line: each subcommand parses its options, calls the library and prints.
 
 mod analyse;
+mod check;
 mod demo;
 mod evaluate;
 mod export;
 mod features;
 mod import;
 mod info;
+mod islands;
+mod report;
 mod scan;
 mod scenario;
+mod shell;
 mod simulate;
 mod sql;
 mod train;
+mod workers;
 
 use std::error::Error as _;
 use std::io::ErrorKind;
@@ -19,7 +24,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use arrow::array::RecordBatch;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use sweeplake::export::{RowFormat, write_file, write_rows};
 use sweeplake::{DEFAULT_SEED, Error, Result, Session};
 
@@ -33,13 +38,13 @@ use sweeplake::{DEFAULT_SEED, Error, Result, Session};
 struct Cli {
     #[command(subcommand)]
     command: Command,
-    /// The folder that holds the genotypes and results [default: lake; for `demo`, demo-lake]
-    #[arg(long, global = true, value_name = "PATH", help_heading = "Global")]
+    /// The folder, or the s3://, gs:// or az:// URL, that holds the genotypes and results [default: lake; for `demo`, demo-lake]
+    #[arg(long, global = true, value_name = "PATH|URL", help_heading = "Global")]
     lake: Option<PathBuf>,
     /// Threads to use; no result depends on it [default: one for each core]
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024), help_heading = "Global")]
     threads: Option<u16>,
-    /// Memory that sorts and queries may use before they spill to disk, such as 2G
+    /// Memory for data, such as 2G: sorts and queries spill beyond it, and a fit that cannot is refused
     #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size, help_heading = "Global")]
     memory_limit: Option<usize>,
     /// The seed of every random choice
@@ -48,6 +53,8 @@ struct Cli {
     /// Show no progress or notices
     #[arg(long, short, global = true, help_heading = "Global")]
     quiet: bool,
+    #[command(flatten)]
+    workers: workers::Workers,
 }
 
 #[derive(Debug, Subcommand)]
@@ -69,6 +76,9 @@ enum Command {
     /// Fit the populations' covariance, and give XtX and Bayes factors for covariates
     #[command(after_help = "Example:\n  sweeplake env --covariates climate.tsv --contrast north=FIN,GBR")]
     Env(analyse::Args<sweeplake::analysis::env::EnvOptions>),
+    /// Add effects to the lake's own sites, to learn which ones its design could find
+    #[command(after_help = "Example:\n  sweeplake power --covariates climate.tsv --effects 0.05,0.1")]
+    Power(analyse::PowerArgs),
     /// Infer pairwise coalescence times and their features
     #[command(after_help = "Example:\n  sweeplake tmrca --populations CEU --keep-pairs")]
     Tmrca(analyse::Args<sweeplake::analysis::tmrca::TmrcaOptions>),
@@ -79,7 +89,10 @@ enum Command {
     #[command(after_help = "Example:\n  sweeplake classify --populations CEU,YRI")]
     Classify(analyse::Args<sweeplake::analysis::classify::ClassifyOptions>),
     /// Simulate data
-    #[command(subcommand)]
+    #[command(
+        subcommand,
+        after_help = "Example:\n  sweeplake simulate sweeps --class hard --replicates 100 -o hard.ms"
+    )]
     Simulate(simulate::Command),
     /// Print the classifier's statistics for each replicate of an ms file
     #[command(after_help = "Example:\n  sweeplake features hard.ms --stats paper")]
@@ -93,14 +106,28 @@ enum Command {
     )]
     Evaluate(evaluate::Args),
     /// Query the lake; with no query, start a shell
-    #[command(after_help = "Example:\n  sweeplake sql \"SELECT * FROM candidates LIMIT 10\"")]
+    #[command(
+        after_help = "Example:\n  sweeplake sql \"SELECT * FROM candidates LIMIT 10\"\n  sweeplake sql --recipe shared_sweeps --set populations=CEU,GBR"
+    )]
     Sql(sql::Args),
+    /// Write the candidates, figures and methods as one HTML page
+    #[command(after_help = "Example:\n  sweeplake report -o scan.html --svg figures")]
+    Report(report::Args),
     /// Write genotypes or results for other tools
     #[command(after_help = "Example:\n  sweeplake export --format bed --table candidates -o candidates.bed")]
     Export(export::Args),
     /// Show what the lake holds, and how each result was made
     #[command(after_help = "Example:\n  sweeplake info --lake study")]
     Info,
+    /// Verify every file of the lake against its checksum
+    #[command(after_help = "Example:\n  sweeplake check --lake s3://bucket/study")]
+    Check(check::Args),
+    /// Run a scheduler or an executor for --cluster; it needs a build with the feature `cluster`
+    #[command(subcommand, after_help = "Example:\n  sweeplake cluster scheduler")]
+    Cluster(workers::Server),
+    /// Print the script that completes commands and options in a shell
+    #[command(after_help = "Example:\n  source <(sweeplake completions bash)")]
+    Completions { shell: clap_complete::Shell },
 }
 
 fn parse_size(text: &str) -> Result<usize, &'static str> {
@@ -118,8 +145,11 @@ pub fn main() -> ExitCode {
     match run(Cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(Error::Deferred { .. }) => {
+            say("import: this shard's part is done").map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+        }
         Err(error) => {
-            eprintln!("error: {error}");
+            eprintln!("error: {}", sweeplake::lake::redact(error));
             ExitCode::FAILURE
         }
     }
@@ -133,31 +163,52 @@ fn is_closed_pipe(error: &Error) -> bool {
     inner.is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
 }
 
+fn usage_error(message: &str) -> ! {
+    clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, format!("{message}\n")).exit()
+}
+
 fn run(cli: Cli) -> Result<()> {
+    use Command::{Classify, Env, Fst, Import, Scan, Sql, Tmrca, Tsel};
+    let divisible = matches!(cli.command, Scan(_) | Import(_) | Fst(_) | Env(_) | Tmrca(_) | Tsel(_) | Classify(_));
+    if !divisible && (cli.workers.shard.is_some() || (cli.workers.cluster.is_some() && !matches!(cli.command, Sql(_))))
+    {
+        usage_error("--shard and --cluster are for import, scan and the analyses, and --cluster also for sql");
+    }
     let pool = rayon::ThreadPoolBuilder::new().num_threads(cli.threads.map_or(0, usize::from));
     pool.build_global().map_err(std::io::Error::other)?;
     let mut session = Session::new()?;
     (session.seed, session.memory_limit, session.quiet) = (cli.seed, cli.memory_limit, cli.quiet);
+    session.shard = cli.workers.shard;
     let (session, lake) =
         (&session, &cli.lake.unwrap_or(if matches!(cli.command, Command::Demo) { "demo-lake" } else { "lake" }.into()));
+    let place = (session, lake.as_path(), &cli.workers);
     match cli.command {
-        Command::Scan(args) => scan::run(session, lake, &args),
+        Command::Scan(args) => scan::run(session, lake, &cli.workers, &args),
         Command::Demo => demo::run(session, lake),
-        Command::Import(args) => import::run(session, lake, args),
-        Command::Fst(args) => args.run(session, lake, |study, options, reuse| Ok(vec![study.fst(options, reuse)?])),
+        Command::Import(args) => import::run(session, lake, &cli.workers, args),
+        Command::Fst(args) => args.run(place, |study, options, reuse| Ok(vec![study.fst(options, reuse)?])),
         Command::Env(args) => {
-            args.run(session, lake, |study, options, reuse| Ok(vec![study.env(&study.design(options)?, reuse)?]))
+            args.run(place, |study, options, reuse| Ok(vec![study.env(&study.design(options)?, reuse)?]))
         }
-        Command::Tmrca(args) => args.run(session, lake, |study, options, reuse| study.tmrca(options, reuse)),
-        Command::Tsel(args) => args.run(session, lake, |study, options, reuse| study.tsel(options, reuse)),
-        Command::Classify(args) => args.run(session, lake, |study, options, reuse| study.classify(options, reuse)),
-        Command::Simulate(command) => simulate::run(session, &command),
+        Command::Tmrca(args) => args.run(place, |study, options, reuse| study.tmrca(options, reuse)),
+        Command::Tsel(args) => args.run(place, |study, options, reuse| study.tsel(options, reuse)),
+        Command::Classify(args) => args.run(place, |study, options, reuse| study.classify(options, reuse)),
+        Command::Simulate(command) => simulate::run(session, lake, &command),
+        Command::Power(args) => analyse::power(session, lake, &args),
         Command::Features(args) => features::run(session, &args),
         Command::Train(args) => train::run(session, &args),
         Command::Evaluate(args) => evaluate::run(session, &args),
-        Command::Sql(args) => sql::run(session, lake, &args),
+        Command::Sql(args) => sql::run(session, lake, &cli.workers, &args),
+        Command::Report(args) => report::run(session, lake, &args),
         Command::Export(args) => export::run(session, lake, &args),
         Command::Info => info::run(session, lake),
+        Command::Check(args) => check::run(session, lake, &args),
+        Command::Cluster(server) => server.run(session),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "sweeplake", &mut script);
+            write_file(None, |out| Ok(out.write_all(&script)?))
+        }
     }
 }
 

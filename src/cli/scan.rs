@@ -5,38 +5,48 @@ use std::path::Path;
 use sweeplake::analysis::scan::ScanOptions;
 use sweeplake::analysis::{SelectionOptions, Status, Step, Study};
 use sweeplake::export::RowFormat;
-use sweeplake::import::import_checked;
+use sweeplake::report::Report;
+use sweeplake::table::{Columns, Table, floats};
 use sweeplake::{Error, Lake, Query, Result, Session};
 
 use super::analyse::describe;
 use super::import::Inputs;
+use super::workers::Workers;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
     inputs: Inputs,
+    /// Check the options, import, and stop
+    #[arg(long)]
+    import_only: bool,
     #[command(flatten)]
     options: ScanOptions,
     #[command(flatten)]
     selection: SelectionOptions,
 }
 
-pub fn run(session: &Session, root: &Path, args: &Args) -> Result<()> {
-    let (Inputs { files, popmap, options }, scan, selection) = (&args.inputs, &args.options, &args.selection);
+pub fn run(session: &Session, root: &Path, workers: &Workers, args: &Args) -> Result<()> {
+    let (popmap, scan, selection) = (&args.inputs.popmap, &args.options, &args.selection);
     // A mistyped name should not wait for an import.
     let tables = [popmap, &scan.covariates, &scan.rates.genetic_map, &selection.mappability].into_iter().flatten();
     let mut rereadable = true;
     for path in tables.chain(&selection.mask) {
         rereadable &= path.metadata().map_err(|source| Error::File { path: path.clone(), source })?.is_file();
     }
-    if !files.is_empty() || popmap.is_some() {
-        // A pipe can be read only once, so its table is checked when the scan reads it.
-        let check =
-            |cohort: &_, contigs: Option<&_>| if rereadable { scan.check(selection, cohort, contigs) } else { Ok(()) };
-        Lake::open_or_create(root, |lake| import_checked(session, lake, files, popmap.as_deref(), options, &check))?;
+    // A pipe can be read only once, so its table is checked when the scan reads it.
+    let check =
+        |cohort: &_, contigs: Option<&_>| if rereadable { scan.check(selection, cohort, contigs) } else { Ok(()) };
+    let mut lake = args.inputs.store((session, root, workers), &check)?;
+    let mut study = Study::new(session, &mut lake, selection)?;
+    if args.import_only {
+        return Ok(());
     }
-    let mut lake = Lake::open(root)?;
-    let steps = Study::new(session, &mut lake, selection)?.scan(scan)?;
+    workers.make_units(session)?;
+    let steps = study.scan(scan)?;
+    if session.shard.is_some() {
+        return describe(&steps).iter().try_for_each(super::say);
+    }
     if selection.run.as_ref().is_some_and(|run| run != "default") {
         return summarise(session, &steps);
     }
@@ -55,11 +65,22 @@ fn summarise(session: &Session, steps: &[Step]) -> Result<()> {
     Ok(())
 }
 
-/// Says what ran, and prints the top candidates.
+/// Says what ran, prints the top candidates and writes the report.
 pub fn report(session: &Session, lake: &Lake, steps: &[Step]) -> Result<()> {
     summarise(session, steps)?;
-    let top = "SELECT rank, population, chrom, start_pos, end_pos, peak_pos, methods, round(score, 2) AS score FROM candidates ORDER BY rank LIMIT 10";
-    super::show(RowFormat::Table, Query::new(session, lake)?.collect(top)?)?;
+    let report = Report::new(&Query::new(session, lake)?)?;
+    let (top, stored) = (report.top.slice(0, report.top.num_rows().min(10)), report.store(lake)?);
+    let mut columns = Vec::new();
+    for name in ["rank", "population", "chrom", "start_pos", "end_pos", "peak_pos", "methods"] {
+        columns.push((name, top.named(name)?.clone()));
+    }
+    columns.push(("score", floats(top.floats("score")?.values().iter().map(|score| (100.0 * score).round() / 100.0))));
+    if !lake.names(Table::Genes).is_empty() {
+        columns.push(("nearest_gene", top.named("nearest_gene")?.clone()));
+    }
+    super::show(RowFormat::Table, arrow::array::RecordBatch::try_from_iter(columns)?)?;
+    session
+        .notice(stored.map_or(super::report::NOT_REPLACED.into(), |path| format!("the report is {}", path.display())));
     if !session.quiet {
         eprintln!(
             "A rank orders the regions of this genome and is not a p-value: tsel, fst, xtx and env flag about 1% of any genome,\n\

@@ -1,7 +1,7 @@
 //! `simulate`.
 
 use std::fmt::Write as _;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use sweeplake::export::simulated::{ms_replicate, vcf_header, vcf_records};
@@ -22,7 +22,12 @@ pub enum Command {
     #[command(
         after_help = "Example:\n  sweeplake simulate sweeps --class hard --selection 0.05 --replicates 100 -o hard.ms"
     )]
-    Sweeps(SweepArgs),
+    Sweeps(Box<SweepArgs>),
+    /// Unlinked SNPs in an island model, with or without local selection, forwards in time
+    #[command(
+        after_help = "Example:\n  sweeplake simulate islands --demes 50 --samples 20 --nm 10 --loci 2000 --selected 10 -o islands.gen"
+    )]
+    Islands(super::islands::Args),
 }
 
 #[derive(Debug, clap::Args)]
@@ -47,8 +52,11 @@ pub struct SweepArgs {
     scenario: ScenarioArgs,
 }
 
-pub fn run(session: &Session, command: &Command) -> Result<()> {
-    let Command::Sweeps(args) = command;
+pub fn run(session: &Session, root: &Path, command: &Command) -> Result<()> {
+    let args = match command {
+        Command::Sweeps(args) => args,
+        Command::Islands(args) => return super::islands::run(session, root, args),
+    };
     let scenario = args.scenario.scenario(Scenario::default().haplotypes)?;
     write_file(args.output.as_deref(), |out| match &args.times {
         Some(path) => write_file(Some(path), |times| write_replicates(session, args, &scenario, out, times)),

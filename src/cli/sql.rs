@@ -1,25 +1,43 @@
-//! `sql`, and its shell.
+//! `sql`.
 
 use std::io::{IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
-use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
-use rustyline::DefaultEditor;
-use rustyline::error::ReadlineError;
 use sweeplake::export::{RowFormat, write_file, write_rows};
 use sweeplake::import::typed::read_whole;
-use sweeplake::table::Table;
-use sweeplake::{Error, Lake, Query, Result, Session};
+use sweeplake::query::cookbook::{RECIPES, Recipe};
+use sweeplake::{Error, Lake, Result, Session};
+
+use super::say;
+use super::workers::Workers;
 
 #[derive(Debug, clap::Args)]
+#[command(group = clap::ArgGroup::new("statement").args(["query", "file", "recipe", "list"]))]
 pub struct Args {
     /// One statement of DataFusion SQL
     query: Option<String>,
     /// Read the statement from a file
-    #[arg(short, long, value_name = "FILE", conflicts_with = "query")]
+    #[arg(short, long, value_name = "FILE")]
     file: Option<PathBuf>,
+    /// List the named queries and their parameters
+    #[arg(long)]
+    list: bool,
+    /// Run a named query
+    #[arg(short, long, value_name = "NAME")]
+    recipe: Option<String>,
+    /// Give it a parameter; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value, requires = "recipe")]
+    set: Vec<(String, String)>,
+    /// Print its SQL instead
+    #[arg(long, requires = "recipe")]
+    show: bool,
+    /// Add your own CSV, TSV or .parquet file as a table; may be repeated
+    #[arg(long, value_name = "NAME=FILE", value_parser = name_and_value)]
+    table: Vec<(String, String)>,
+    /// Add another lake, whose tables are then NAME.fst and so on; may be repeated
+    #[arg(long, value_name = "NAME=LAKE", value_parser = name_and_value)]
+    attach: Vec<(String, String)>,
     /// [default: by the extension of --output, or else table]
     #[arg(long, value_enum)]
     format: Option<RowFormat>,
@@ -28,8 +46,40 @@ pub struct Args {
     output: Option<PathBuf>,
 }
 
-pub fn run(session: &Session, root: &Path, args: &Args) -> Result<()> {
-    let query = Query::new(session, &Lake::open(root)?)?;
+pub fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("expected a name, then = and a value")
+}
+
+pub fn list_recipes() -> Result<()> {
+    for recipe in RECIPES {
+        say(format!("{:21} {}", recipe.name, recipe.summary()))?;
+        for parameter in recipe.parameters() {
+            say(format!(
+                "{:23} --set {}={}: {}",
+                "",
+                parameter.name,
+                parameter.default.unwrap_or("…"),
+                parameter.meaning
+            ))?;
+        }
+    }
+    Ok(())
+}
+
+pub fn run(session: &Session, root: &Path, workers: &Workers, args: &Args) -> Result<()> {
+    if args.list {
+        return list_recipes();
+    }
+    let lake = Lake::open(root)?;
+    let recipe =
+        args.recipe.as_ref().map(|name| Recipe::named(name)?.sql(&lake.manifest().cohort, &args.set)).transpose()?;
+    if let Some(sql) = recipe.as_ref().filter(|_| args.show) {
+        return say(sql.trim_end());
+    }
+    let mut query = workers.query(session, &lake)?;
+    args.attach.iter().try_for_each(|(name, root)| query.attach(name, &Lake::open(root)?))?;
+    args.table.iter().try_for_each(|(name, path)| query.add_table(name, path.as_ref()))?;
+
     let by_name =
         || RowFormat::from_str(args.output.as_ref()?.to_str()?.trim_end_matches(".gz").rsplit('.').next()?, true).ok();
     let format = args.format.or_else(by_name).unwrap_or_default();
@@ -40,50 +90,19 @@ pub fn run(session: &Session, root: &Path, args: &Args) -> Result<()> {
         let (schema, batches) = query.run(sql)?;
         write_file(args.output.as_deref(), |out| write_rows(format, schema, batches, out))
     };
-    match (&args.query, &args.file) {
+    match (args.query.as_ref().or(recipe.as_ref()), &args.file) {
         (Some(sql), _) => execute(sql),
         (_, Some(path)) => execute(&read_whole(path)?),
-        _ if std::io::stdin().is_terminal() => shell(execute),
+        _ if std::io::stdin().is_terminal() => {
+            let tables = args.table.iter().map(|(name, path)| format!("{name:20} Your table {path}."));
+            let lakes =
+                args.attach.iter().map(|(name, root)| format!("{:20} The tables of {root}.", format!("{name}.*")));
+            super::shell::run(&query, &tables.chain(lakes).collect::<Vec<_>>(), execute)
+        }
         _ => {
             let mut sql = String::new();
             std::io::stdin().read_to_string(&mut sql)?;
             execute(&sql)
         }
-    }
-}
-
-/// Whether the text ends with a semicolon that is not in a string or a comment.
-fn is_complete(sql: &str) -> bool {
-    let tokens = Tokenizer::new(&GenericDialect, sql).tokenize().unwrap_or_default();
-    tokens.into_iter().rfind(|token| !matches!(token, Token::Whitespace(_))) == Some(Token::SemiColon)
-}
-
-fn shell(execute: impl Fn(&str) -> Result<()>) -> Result<()> {
-    let mut editor = DefaultEditor::new().map_err(std::io::Error::other)?;
-    eprintln!("End a statement with a semicolon. \\d lists the tables, \\d NAME describes one, and \\q quits.");
-    let mut statement = String::new();
-    loop {
-        match editor.readline(if statement.is_empty() { "sweeplake> " } else { "        -> " }) {
-            Ok(line) => statement += &(line + "\n"),
-            Err(ReadlineError::Interrupted) => statement.clear(),
-            Err(ReadlineError::Eof) => return Ok(()),
-            Err(error) => return Err(std::io::Error::other(error).into()),
-        }
-        let outcome = match statement.split_whitespace().collect::<Vec<_>>()[..] {
-            [] => Ok(()),
-            ["\\q" | "quit" | "exit"] => return Ok(()),
-            ["\\d"] => Table::ALL.iter().try_for_each(|table| {
-                super::say(format!("{:20} {}", table.name(), &table.description().lines().next().unwrap_or("# ")[2..]))
-            }),
-            ["\\d", name] => match Table::ALL.iter().find(|table| table.name() == name) {
-                Some(table) => super::say(table.description()),
-                None => Err(Error::Invalid(format!("there is no table {name:?}"))),
-            },
-            _ if is_complete(&statement) => execute(&statement),
-            _ => continue,
-        };
-        // History is a convenience, so a failure to keep it is no error.
-        let _ = editor.add_history_entry(std::mem::take(&mut statement).trim_end());
-        outcome.unwrap_or_else(|error| eprintln!("error: {error}"));
     }
 }

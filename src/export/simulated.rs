@@ -2,8 +2,14 @@
 
 use std::fmt::Write;
 
-use crate::Haplotypes;
+use rand::RngExt;
+use rayon::prelude::*;
+
+use super::Out;
 use crate::kernel::bits;
+use crate::kernel::random::stream;
+use crate::simulate::islands::{Drift, Islands};
+use crate::{Haplotypes, Result, Session};
 
 fn digit(haplotypes: &Haplotypes, snp: usize, haplotype: usize) -> char {
     if bits::get(haplotypes.row(snp), haplotype) { '1' } else { '0' }
@@ -50,4 +56,34 @@ pub fn vcf_records(chrom: &str, haplotypes: &Haplotypes) -> String {
         }
     }
     text
+}
+
+/// Runs the island model, and writes its samples as GENEPOP. The loci are `neutral1`, … and then `selected1`, …
+pub fn write_islands(session: &Session, model: &Islands, out: Out) -> Result<()> {
+    let (loci, samples) = (model.all_loci() as usize, model.samples as usize);
+    session.require_memory("the simulation", loci * (samples * size_of::<f32>() + 5))?;
+    let (progress, drift) = (session.progress("Simulating the islands", loci as u64), Drift::new(2 * model.size));
+    let mut frequencies = vec![0f32; loci * samples];
+    frequencies.par_chunks_mut(samples).zip(0..loci).for_each(|(frequencies, locus)| {
+        frequencies.iter_mut().zip(model.locus(&drift, session.seed, locus as u64)).for_each(|(to, p)| *to = p as f32);
+        progress.inc(1);
+    });
+    writeln!(out, "sweeplake island model, seed {}: {}", session.seed, serde_json::to_string(model)?)?;
+    for (kind, count) in [("neutral", model.loci), ("selected", model.selected)] {
+        (1..=count).try_for_each(|number| writeln!(out, "{kind}{number}"))?;
+    }
+    for sample in 0..samples {
+        writeln!(out, "Pop")?;
+        let rng = &mut stream(session.seed, "island samples", sample as u64);
+        for individual in 1..=model.individuals {
+            let mut line = format!("pop{}_{individual} ,", sample + 1).into_bytes();
+            for &p in frequencies[sample..].iter().step_by(samples) {
+                let [first, second] = [(); 2].map(|()| if rng.random::<f32>() < p { b'1' } else { b'2' });
+                line.extend([b' ', b'0', first, b'0', second]);
+            }
+            line.push(b'\n');
+            out.write_all(&line)?;
+        }
+    }
+    Ok(())
 }

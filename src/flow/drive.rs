@@ -18,16 +18,20 @@ pub fn blocking(handle: Handle, mut stream: SendableRecordBatchStream) -> Batche
     Box::new(std::iter::from_fn(move || handle.block_on(stream.next()).map(|batch| Ok(batch?))))
 }
 
+/// One partition of a plan.
+pub fn partition(session: &Session, plan: &Plan, index: usize) -> Result<Batches<'static>> {
+    let stream = session.block_on(async { plan.execute(index, Arc::new(TaskContext::default())) })?;
+    Ok(blocking(session.handle().clone(), stream))
+}
+
 /// Shows `visit` every batch of a plan in order, partition after partition, on rayon's pool.
 pub fn each_batch(
     session: &Session,
     plan: &Plan,
     mut visit: impl FnMut(&RecordBatch) -> Result<()> + Send,
 ) -> Result<()> {
-    let context = Arc::new(TaskContext::default());
-    for partition in 0..plan.output_partitioning().partition_count() {
-        let stream = session.block_on(async { plan.execute(partition, context.clone()) })?;
-        for batch in blocking(session.handle().clone(), stream) {
+    for index in 0..plan.output_partitioning().partition_count() {
+        for batch in partition(session, plan, index)? {
             let batch = batch?;
             compute(|| visit(&batch))?;
         }

@@ -6,13 +6,15 @@
 mod drive;
 mod exec;
 mod operator;
+mod parallel;
 mod rank;
 mod sort;
 mod spill;
 
-pub use drive::{blocking, each_batch};
+pub use drive::{blocking, each_batch, partition};
 pub use exec::{OperatorExec, Plan, Producer, source};
 pub use operator::{Emit, Operator, apply, map_batches, produce};
+pub use parallel::{in_order, side_by_side};
 pub use rank::{Ranker, Ranks};
 pub use sort::sort;
-pub use spill::Spill;
+pub use spill::{Spill, SpillFile};

@@ -87,13 +87,27 @@ impl Ranker {
 
     /// Ranks each value as the share of its set that is at least as large. `sets` lists the cells of each set; a value
     /// in several sets takes its smallest rank. `visit(set, index, value)` sees each set's values in rising order.
-    pub fn finish(mut self, sets: &[Vec<usize>], mut visit: impl FnMut(usize, u64, f64)) -> Result<Ranks> {
+    pub fn finish(self, sets: &[Vec<usize>], visit: impl FnMut(usize, u64, f64)) -> Result<Ranks> {
+        self.finish_with_guests(sets, |_| false, visit)
+    }
+
+    /// As [`Self::finish`], but a value in a `guest` cell counts towards no other's rank. Its own is
+    /// `(1 + others at least as large) / (1 + others)`.
+    pub fn finish_with_guests(
+        mut self,
+        sets: &[Vec<usize>],
+        guest: impl Fn(usize) -> bool,
+        mut visit: impl FnMut(usize, u64, f64),
+    ) -> Result<Ranks> {
         self.flush()?;
         let mut sets_of = vec![Vec::new(); self.counts.len()];
         sets.iter().enumerate().for_each(|(set, cells)| cells.iter().for_each(|&cell| sets_of[cell].push(set)));
-        let sizes: Vec<u64> = sets.iter().map(|cells| cells.iter().map(|&cell| self.counts[cell]).sum()).collect();
-        // For each set: the values seen, the last key, and the rank of that key.
-        let mut progress = vec![(0, 0, 1.0); sets.len()];
+        let sizes: Vec<u64> = sets
+            .iter()
+            .map(|cells| cells.iter().filter(|&&cell| !guest(cell)).map(|&cell| self.counts[cell]).sum())
+            .collect();
+        // For each set: the values seen, the last key, and the values below that key.
+        let mut progress = vec![(0, 0, 0); sets.len()];
 
         let block_at = |start: usize| read_at(&self.file, start, BLOCK.min(self.total - start));
         let mut blocks: Vec<Vec<Entry>> = (0..self.total).step_by(RUN).map(block_at).collect::<Result<_>>()?;
@@ -103,14 +117,18 @@ impl Ranker {
             let Reverse((key, at)) = *head;
             let block = &mut blocks[at / RUN];
             let mut rank = 1f64;
-            for &set in &sets_of[(block[at % BLOCK][1] >> 32) as usize] {
-                let (seen, last, share) = &mut progress[set];
+            let cell = (block[at % BLOCK][1] >> 32) as usize;
+            let extra = u64::from(guest(cell));
+            for &set in &sets_of[cell] {
+                let (seen, last, below) = &mut progress[set];
                 if std::mem::replace(last, key) != key {
-                    *share = (sizes[set] - *seen) as f64 / sizes[set] as f64;
+                    *below = *seen;
                 }
-                visit(set, *seen, from_key(key));
-                *seen += 1;
-                rank = rank.min(*share);
+                if extra == 0 {
+                    visit(set, *seen, from_key(key));
+                    *seen += 1;
+                }
+                rank = rank.min((extra + sizes[set] - *below) as f64 / (extra + sizes[set]) as f64);
             }
             block[at % BLOCK][0] = rank.to_bits();
             let next = at + 1;

@@ -10,7 +10,7 @@ use tokio::runtime::Handle;
 use tokio_util::io::SyncIoBridge;
 use url::Url;
 
-use crate::lake::fingerprint;
+use crate::lake::{connect, fingerprint, redact};
 use crate::{Error, Result, Session};
 
 const REQUEST_BYTES: usize = 8 << 20;
@@ -24,7 +24,6 @@ pub(super) struct Remote {
 }
 
 impl Remote {
-    /// Credentials come from the usual `AWS_`, `GOOGLE_` and `AZURE_` variables.
     pub fn new(session: &Session, text: &str) -> Result<Self> {
         let help = "give a file, or a URL such as s3://bucket/cohort.vcf.gz, with credentials in the environment";
         let url = Url::parse(text).map_err(|error| Error::in_file("the URL", error.to_string(), help))?;
@@ -34,13 +33,8 @@ impl Remote {
             let help = "set the credentials in the environment, or pipe the file in: curl URL | sweeplake import -";
             return Err(Error::in_file(&name, "a URL with a password or a query is not read", help));
         }
-        let variables =
-            std::env::vars_os().filter_map(|(key, value)| Some((key.into_string().ok()?, value.into_string().ok()?)));
-        let options = variables
-            .filter(|(key, _)| ["AWS_", "GOOGLE_", "AZURE_"].iter().any(|prefix| key.starts_with(prefix)))
-            .chain((url.scheme() == "http").then(|| ("allow_http".into(), "true".into())));
-        let failed = |error: object_store::Error| Error::in_file(&name, error.to_string(), help);
-        let (store, path) = object_store::parse_url_opts(&url, options).map_err(failed)?;
+        let failed = |error: object_store::Error| Error::in_file(&name, redact(error), help);
+        let (store, path) = connect(&url).map_err(failed)?;
         let object = session.block_on(store.head(&path)).map_err(failed)?;
         Ok(Self { handle: session.handle().clone(), store: store.into(), name, object })
     }

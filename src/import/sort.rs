@@ -1,7 +1,7 @@
 //! Puts sites in the genome's order, and checks that no two files hold the same one.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -16,11 +16,10 @@ use crate::{Error, Result, Session};
 /// The sites of these files by chromosome, in the given `order`, then by position, then as they were read.
 pub(super) fn sorted(
     session: &Session,
-    paths: &[PathBuf],
+    files: Vec<StoredFile>,
     order: ContigIndex,
     scratch: &Path,
 ) -> Result<Batches<'static>> {
-    let files: Vec<StoredFile> = paths.iter().map(|path| StoredFile::open(path)).collect::<Result<_>>()?;
     let batch_rows = files.iter().map(StoredFile::batch_rows).min().unwrap_or(1);
     let fields = Table::Sites
         .schema()

@@ -1,25 +1,24 @@
 //! An import: files are read into staged parts, and the lake changes only once all of them are good.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::call_filter::Removed;
 use super::input::Input;
 use super::reader::{Context, GenotypeFile, ImportOptions};
-use super::{Format, cohort, index, limits, plink, sort};
+use super::staging::Staging;
+use super::{Format, cohort, index, plink};
 use crate::error::require;
-use crate::flow::Emit;
-use crate::lake::{
-    Cohort, ContigIndex, Lake, Manifest, Part, Provenance, Source, StoredFile, TableWriter, WorkDir, fingerprint,
-};
+use crate::lake::{Cohort, ContigIndex, Lake, Manifest, Source, Units, WorkDir, fingerprint};
 use crate::session::{compute, plural};
-use crate::table::{Table, UNPLACED};
 use crate::{Error, Result, Session};
 
+/// Decides whether the lake may have this cohort, and these chromosomes once they are known.
+type Check<'a> = &'a dyn Fn(&Cohort, Option<&ContigIndex>) -> Result<()>;
+
 /// Adds genotype files to a lake, and regroups its samples if there is a population map. A file that the lake already
-/// has is passed over. On any error the lake stays as it was.
+/// has is passed over. On any error the lake stays as it was. A shard only reads its share of the files, as units.
 pub fn import(
     session: &Session,
     lake: &mut Lake,
@@ -38,84 +37,157 @@ pub fn import_checked(
     paths: &[PathBuf],
     popmap: Option<&Path>,
     options: &ImportOptions,
-    check: &dyn Fn(&Cohort, Option<&ContigIndex>) -> Result<()>,
+    check: Check,
 ) -> Result<()> {
-    options.calls.validate()?;
-    let (before, work) = (lake.manifest().clone(), lake.work_dir()?);
-    let (files, digests) = open_new(session, &before, paths, options, work.path())?;
-    require!(!files.is_empty() || !before.sources.is_empty(), "the lake has no genotypes yet; name a file to import");
-    let cohort = cohort::extend(session, &before.cohort, &files, popmap)?;
-    if files.is_empty() && cohort == before.cohort {
-        return Ok(());
+    let work = lake.work_dir()?;
+    let inputs = paths.iter().map(|path| Input::locate(session, path, work.path())).collect::<Result<_>>()?;
+    Import { session, work, popmap, options, check }.run(lake, inputs)
+}
+
+/// Imports what `write` puts in a file, and records it under `name`.
+pub fn import_generated(
+    session: &Session,
+    lake: &mut Lake,
+    name: &str,
+    write: impl FnOnce(&Path) -> Result<()>,
+) -> Result<()> {
+    let work = lake.work_dir()?;
+    let (path, options) = (work.file("generated"), &ImportOptions::default());
+    write(&path)?;
+    let mut input = Input::file(&path);
+    input.name = name.into();
+    Import { session, work, popmap: None, options, check: &|_, _| Ok(()) }.run(lake, vec![input])
+}
+
+struct Import<'a> {
+    session: &'a Session,
+    work: WorkDir,
+    popmap: Option<&'a Path>,
+    options: &'a ImportOptions,
+    check: Check<'a>,
+}
+
+impl Import<'_> {
+    fn run(&self, lake: &mut Lake, inputs: Vec<Input>) -> Result<()> {
+        let session = self.session;
+        self.options.calls.validate()?;
+        let _claim = session
+            .shard
+            .is_none()
+            .then(|| lake.claim("import", || session.notice("waiting for another import")))
+            .transpose()?;
+        let units = lake.units("import", fingerprint(&(crate::VERSION, self.options)), session.shard, 0)?;
+        let result = self.stage_and_commit(lake, inputs, &units);
+        if session.shard.is_none() && !result.as_ref().is_err_and(Error::may_pass) {
+            units.clear();
+        }
+        result
     }
 
-    check(&cohort, None)?;
-    let mut staging = Staging {
-        session,
-        lake,
-        work: &work,
-        next: Manifest { cohort, ..before.clone() },
-        written: 0,
-        staged: HashMap::new(),
-    };
-    if staging.next.cohort.members() != before.cohort.members()
-        || staging.next.cohort.samples.len() != before.cohort.samples.len()
-    {
-        staging.regroup(&before)?;
-    }
-    let mean_depths = mean_depths(session, &files, options)?;
-    let mut unplaced_before = 0;
-    for (file, digest) in files.iter().zip(digests) {
-        let means: Vec<f64> = file.header.names().filter_map(|name| mean_depths.get(name).copied()).collect();
-        let layout = staging.next.cohort.layout(file.header.names());
-        let sites =
-            staging.add(file, digest, Context { layout: &layout, options, mean_depths: &means, unplaced_before })?;
-        unplaced_before +=
-            if [Format::Genepop, Format::Baypass, Format::Bayenv].contains(&file.format) { sites as i64 } else { 0 };
-    }
-    if let Some(region) = options.region.as_ref().filter(|_| !files.is_empty()) {
-        let found = staging.next.sources[before.sources.len()..].iter().any(|source| source.sites > 0);
+    fn stage_and_commit(&self, lake: &mut Lake, inputs: Vec<Input>, units: &Units) -> Result<()> {
+        let (&Self { session, popmap, options, check, .. }, before) = (self, lake.manifest().clone());
+        let (files, digests) = open_new(session, &before, inputs, options, units)?;
         require!(
-            found,
-            "no record lies in --region; check that the files name the chromosome {:?}, with or without \"chr\"",
-            region.chrom
+            !files.is_empty() || !before.sources.is_empty(),
+            "the lake has no genotypes yet; name a file to import"
         );
-    }
-    let contigs = staging.merge_overlaps()?;
-    check(&staging.next.cohort, Some(&contigs))?;
+        let cohort = cohort::extend(session, &before.cohort, &files, popmap)?;
+        if files.is_empty() && cohort == before.cohort {
+            // An import that was killed after its commit may have left stale files.
+            return session.shard.map_or_else(|| lake.commit(&[], |_| Ok(())).map(drop), |_| Ok(()));
+        }
 
-    let Staging { next, staged, .. } = staging;
-    let names = next.parts.iter().flat_map(|part| [part.sites_file(), part.contigs_file()]);
-    let moves: Vec<(PathBuf, String)> = names.filter_map(|name| Some((staged.get(&name)?.clone(), name))).collect();
-    let stale = lake.commit(&moves, |manifest| {
-        if (&manifest.cohort, &manifest.parts) != (&before.cohort, &before.parts) {
-            return Err(Error::Lake(
-                "another import changed the lake while this one ran\n  help: run this one again".into(),
+        check(&cohort, None)?;
+        let regrouped =
+            cohort.members() != before.cohort.members() || cohort.samples.len() != before.cohort.samples.len();
+        let mut staging = Staging::new(session, lake, &self.work, Manifest { cohort, ..before.clone() });
+        if regrouped && session.shard.is_none() {
+            staging.regroup(&before)?;
+        }
+        let mean_depths = mean_depths(session, &files, options)?;
+        let mut unplaced_before = 0;
+        for (index, (file, digest)) in files.iter().zip(digests).enumerate() {
+            let means: Vec<f64> = file.header.names().filter_map(|name| mean_depths.get(name).copied()).collect();
+            let unit =
+                fingerprint(&(&digest, &file.input.name, file.format, &staging.next.cohort, &means, unplaced_before));
+            // Loci without positions are numbered on from the files before, which a shard has not read.
+            let unplaced = [Format::Genepop, Format::Baypass, Format::Bayenv].contains(&file.format);
+            if session.shard.is_some() && (unplaced || units.has(&unit) || !units.is_mine(index)) {
+                continue;
+            }
+            let read = match staging.resume(units, &unit)? {
+                Some(read) => read,
+                None => {
+                    let layout = staging.next.cohort.layout(file.header.names());
+                    let read = staging.read(
+                        file,
+                        digest,
+                        Context { layout: &layout, options, mean_depths: &means, unplaced_before },
+                    )?;
+                    if files.len() > 1 || session.shard.is_some() {
+                        staging.keep(units, &unit, &read)?;
+                    }
+                    read
+                }
+            };
+            unplaced_before += if unplaced { read.0.sites as i64 } else { 0 };
+            staging.add(read.0, read.1)?;
+        }
+        if session.shard.is_some() {
+            return Err(Error::Deferred { fitted: true });
+        }
+        if let Some(region) = options.region.as_ref().filter(|_| !files.is_empty()) {
+            let found = staging.next.sources[before.sources.len()..].iter().any(|source| source.sites > 0);
+            require!(
+                found,
+                "no record lies in --region; check that the files name the chromosome {:?}, with or without \"chr\"",
+                region.chrom
+            );
+        }
+        let contigs = staging.merge_overlaps()?;
+        check(&staging.next.cohort, Some(&contigs))?;
+
+        let (next, moves) = staging.finish();
+        let stale = lake.commit(&moves, |manifest| {
+            if (&manifest.cohort, &manifest.parts) != (&before.cohort, &before.parts) {
+                return Err(Error::Lake(
+                    "another import changed the lake while this one ran\n  help: run this one again".into(),
+                ));
+            }
+            (manifest.cohort, manifest.sources, manifest.parts) = (next.cohort, next.sources, next.parts);
+            manifest.skipped.clear();
+            Ok(())
+        })?;
+        if !stale.is_empty() {
+            session.notice(format!(
+                "removed {} made from the earlier data; `sweeplake scan` makes them again",
+                plural(stale.len(), "result")
             ));
         }
-        *manifest = Manifest { results: std::mem::take(&mut manifest.results), ..next };
         Ok(())
-    })?;
-    if !stale.is_empty() {
-        session.notice(format!(
-            "removed {} made from the earlier data; `sweeplake scan` makes them again",
-            plural(stale.len(), "result")
-        ));
     }
-    Ok(())
 }
 
 /// The files that the lake does not have yet, with their digests.
 fn open_new(
     session: &Session,
     before: &Manifest,
-    paths: &[PathBuf],
+    inputs: Vec<Input>,
     options: &ImportOptions,
-    scratch: &Path,
+    units: &Units,
 ) -> Result<(Vec<GenotypeFile>, Vec<String>)> {
     let (mut files, mut digests) = (Vec::new(), Vec::new());
-    for path in paths {
-        let file = GenotypeFile::open(Input::locate(session, path, scratch)?, options)?;
+    for input in inputs {
+        // A digest reads the whole file, so a shard takes none that it can do without. The publisher takes all.
+        if session.shard.is_some() && before.sources.iter().any(|source| source.name == input.name) {
+            continue;
+        }
+        let file = GenotypeFile::open(input, options)?;
+        if !units.is_mine(files.len()) {
+            files.push(file);
+            digests.push(String::new());
+            continue;
+        }
         let digest = match (file.format, options.region.as_ref().and_then(|_| index::find(&file.input))) {
             (Format::Plink, _) => plink::digest(&file.input)?,
             // The point of an index is not to read the whole file.
@@ -162,140 +234,4 @@ fn mean_depths<'a>(
         }
     }
     Ok(sums.into_iter().map(|(name, [depth, calls])| (name, depth / calls)).collect())
-}
-
-/// The next manifest, and the files that it needs.
-struct Staging<'a> {
-    session: &'a Session,
-    lake: &'a Lake,
-    work: &'a WorkDir,
-    next: Manifest,
-    written: usize,
-    /// Where each new file is, by its name in the lake.
-    staged: HashMap<String, PathBuf>,
-}
-
-impl Staging<'_> {
-    fn path(&self, name: String) -> PathBuf {
-        self.staged.get(&name).cloned().unwrap_or_else(|| self.lake.root().join(name))
-    }
-
-    /// Writes what `fill` emits as a part, sorting it afterwards if it must.
-    fn write(&mut self, fill: &mut dyn FnMut(Emit) -> Result<()>) -> Result<Part> {
-        self.written += 1;
-        let id = fingerprint(&(self.work.path().to_string_lossy(), self.written));
-        let [sites, contigs] = ["sites", "contigs"].map(|kind| self.work.file(format!("{kind}-{id}")));
-        let (mut writer, mut index) =
-            (TableWriter::create(&sites, Table::Sites.schema(), None, &id)?, ContigIndex::default());
-        let mut part = Part { id, sites: 0 };
-        fill(&mut |batch| {
-            index.observe(&batch)?;
-            require!(
-                index.contigs.len() <= limits::CONTIGS,
-                "there are more than {} chromosomes or scaffolds",
-                limits::CONTIGS
-            );
-            part.sites += batch.num_rows() as u64;
-            writer.write(&batch)
-        })?;
-        writer.finish()?;
-        if index.unsorted {
-            return self.write_sorted(&[sites], index);
-        }
-        index.write(&contigs, &part.id)?;
-        self.staged.extend([(part.sites_file(), sites), (part.contigs_file(), contigs)]);
-        Ok(part)
-    }
-
-    fn write_sorted(&mut self, files: &[PathBuf], order: ContigIndex) -> Result<Part> {
-        let (session, _progress) = (self.session, self.session.progress("Sorting the records", 0));
-        let mut sorted = sort::sorted(session, files, order, self.work.path())?;
-        let mut check = sort::DuplicateCheck::new(self.next.sources.clone());
-        self.write(&mut |emit| {
-            sorted.try_for_each(|batch| {
-                let batch = batch?;
-                check.observe(&batch)?;
-                emit(batch)
-            })
-        })
-    }
-
-    /// Rewrites the stored parts for the new samples and populations.
-    fn regroup(&mut self, before: &Manifest) -> Result<()> {
-        let layout = self.next.cohort.layout(before.cohort.samples.iter().map(|sample| &sample.name));
-        for (index, part) in before.parts.iter().enumerate() {
-            let progress = self.session.progress("Regrouping the stored genotypes", part.sites);
-            let mut batches = StoredFile::open(&self.path(part.sites_file()))?.read_all()?;
-            self.next.parts[index] = self.write(&mut |emit| {
-                batches.try_for_each(|batch| {
-                    let batch = batch?;
-                    progress.inc(batch.num_rows() as u64);
-                    emit(compute(|| layout.regroup(&batch, before.cohort.samples.len()))?)
-                })
-            })?;
-        }
-        Ok(())
-    }
-
-    /// Reads a file into a part, and returns its number of sites.
-    fn add(&mut self, file: &GenotypeFile, digest: String, context: Context) -> Result<u64> {
-        let (session, name, started) = (self.session, &file.input.name, chrono::Utc::now());
-        let first_site = self.next.sources.last().map_or(0, |source| source.first_site + source.sites);
-        let (progress, mut removed) = (session.progress(format!("Importing {name}"), 0), Removed::default());
-        let part = self.write(&mut |emit| {
-            compute(|| {
-                file.read(context, first_site as i64, &mut removed, &mut |batch| {
-                    progress.inc(batch.num_rows() as u64);
-                    emit(batch)
-                })
-            })
-        })?;
-        drop(progress);
-
-        let filter = &context.options.calls;
-        let set_missing =
-            |count: u64, why: &str| (count > 0).then(|| format!("set {} to missing: {why}", plural(count, "call")));
-        let notices = [
-            (part.sites == 0).then(|| "it has no records".into()),
-            (file.header.samples.is_empty() && file.header.pools == 0).then(|| "it has no samples".into()),
-            set_missing(removed.zero_depth, "0/0 with no reads (--keep-zero-depth keeps them)"),
-            set_missing(removed.unknown_allele, "an allele index beyond the ALT list"),
-            set_missing(removed.low_gq, "low GQ"),
-            set_missing(removed.depth + removed.relative_depth, "depth out of range"),
-            (filter.reads_depth() && !removed.seen[0])
-                .then(|| "no call has a DP, so the depth filter did nothing".into()),
-            (filter.min_gq.is_some() && !removed.seen[1]).then(|| "no call has a GQ, so --min-gq did nothing".into()),
-        ];
-        notices.into_iter().flatten().for_each(|notice: String| session.notice(format!("{name}: {notice}")));
-
-        let sites = part.sites;
-        let summary = json!({ "format": file.format, "sites": sites, "samples": file.header.samples.len(), "calls_removed": removed });
-        let provenance = Provenance::since(started, json!(context.options), session.seed, summary);
-        self.next.sources.push(Source { name: name.clone(), fingerprint: digest, first_site, sites, provenance });
-        self.next.parts.extend((sites > 0).then_some(part));
-        Ok(sites)
-    }
-
-    /// Sorts together the parts whose positions interleave on a chromosome.
-    fn merge_overlaps(&mut self) -> Result<ContigIndex> {
-        loop {
-            let index = ContigIndex::read(self.next.parts.iter().map(|part| self.path(part.contigs_file())))?;
-            let mut tangled = BTreeSet::new();
-            for contig in &index.contigs {
-                for pair in contig.spans.windows(2).filter(|pair| pair[1].first_pos <= pair[0].last_pos) {
-                    require!(
-                        contig.name != UNPLACED,
-                        "the lake already has loci without positions; import such files together, in one command, or into a new lake with --lake"
-                    );
-                    tangled.extend([pair[0].part, pair[1].part]);
-                }
-            }
-            let Some(&first) = tangled.first() else { return Ok(index) };
-            let files: Vec<PathBuf> =
-                tangled.iter().map(|&part| self.path(self.next.parts[part].sites_file())).collect();
-            let merged = self.write_sorted(&files, index)?;
-            tangled.iter().rev().for_each(|&part| drop(self.next.parts.remove(part)));
-            self.next.parts.insert(first, merged);
-        }
-    }
 }

@@ -1,5 +1,6 @@
 //! Bitsets as `u64` slices: bit `i` is bit `i % 64` of word `i / 64`.
 
+use super::lanes::Lanes;
 use super::multiversion;
 
 /// Words needed for `bits` bits.
@@ -80,6 +81,33 @@ multiversion! {
             3 => run(rows, &mask[..3], out),
             4 => run(rows, &mask[..4], out),
             _ => run(rows, mask, out),
+        }
+    }
+}
+
+/// Each bit of a byte as a word of ones or of zeros.
+static SPREAD: [Lanes<u64, 8>; 256] = {
+    let (mut masks, mut at) = ([Lanes([0; 8]); 256], 0);
+    while at < 256 * 8 {
+        masks[at / 8].0[at % 8] = ((at as u64 / 8) >> (at % 8) & 1).wrapping_neg();
+        at += 1;
+    }
+    masks
+};
+
+multiversion! {
+    /// Adds each row's key to the sums of its members, wrapping. `sums` covers a whole number of a row's bytes.
+    pub fn add_keys(rows: &[u64], keys: &[u64], sums: &mut [u64]) {
+        let bytes: &[u8] = bytemuck::cast_slice(rows);
+        let width = 8 * words(sums.len());
+        for (column, sums) in sums.as_chunks_mut::<8>().0.iter_mut().enumerate() {
+            let mut held = Lanes(*sums);
+            for (row, &key) in keys.iter().enumerate() {
+                // Hiding the reference stops the compiler from vectorising across rows, with slow gathers.
+                let masks = std::hint::black_box(&SPREAD[usize::from(bytes[row * width + column])]);
+                held = held.zip(*masks, |sum, mask| sum.wrapping_add(key & mask));
+            }
+            *sums = held.0;
         }
     }
 }

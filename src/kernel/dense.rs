@@ -78,29 +78,38 @@ pub const ROWS: usize = 4;
 multiversion! {
     /// `out[i][k] = weights[k] · rows[i]`, summed in f64. `weights` holds one row for each `k`.
     pub fn project(rows: &[&[f32]], weights: &[f64], out: &mut [f64]) {
+        /// The products with one class's weights, over the blocks of eight that start at `starts`.
         #[inline(always)]
-        fn block<const N: usize>(rows: &[&[f32]; N], weights: &[f64], out: &mut [f64]) {
-            let (length, classes) = (rows[0].len(), out.len() / N);
-            for (class, weights) in weights.chunks_exact(length).enumerate() {
-                let mut sums = [F64x8::splat(0.0); N];
-                for (at, weights) in weights.chunks_exact(8).enumerate() {
-                    for (sum, row) in sums.iter_mut().zip(rows) {
-                        *sum = *sum + widen(&row[8 * at..]) * F64x8::load(weights);
-                    }
+        fn products<const N: usize>(rows: &[&[f32]; N], weights: &[f64], starts: impl Iterator<Item = usize>) -> [f64; N] {
+            let mut sums = [F64x8::splat(0.0); N];
+            for at in starts {
+                for (sum, row) in sums.iter_mut().zip(rows) {
+                    *sum = *sum + widen(&row[at..]) * F64x8::load(&weights[at..]);
                 }
-                for (i, (sum, row)) in sums.into_iter().zip(rows).enumerate() {
-                    let rest = (length / 8 * 8..length).map(|at| f64::from(row[at]) * weights[at]);
-                    out[i * classes + class] = rest.fold(sum.sum(), |sum, term| sum + term);
+            }
+            let mut totals = [0.0; N];
+            for ((total, sum), row) in totals.iter_mut().zip(sums).zip(rows) {
+                *total = (weights.len() / 8 * 8..weights.len()).fold(sum.sum(), |sum, at| sum + f64::from(row[at]) * weights[at]);
+            }
+            totals
+        }
+        let (length, classes, (blocks, rest)) = (rows[0].len(), out.len() / rows.len(), rows.as_chunks::<ROWS>());
+        let every = (0..length / 8).map(|block| 8 * block);
+        // The penalties leave most weights at 0, which is worth finding out for many rows.
+        let live = |weights: &[f64]| every.clone().filter(|&at| weights[at..at + 8] != [0.0; 8]).collect::<Vec<usize>>();
+        let starts: Vec<Vec<usize>> = weights.chunks_exact(length).filter(|_| !blocks.is_empty()).map(live).collect();
+        let (whole, last) = out.split_at_mut(blocks.len() * ROWS * classes);
+        for (rows, out) in blocks.iter().zip(whole.chunks_exact_mut(ROWS * classes)) {
+            for (class, (weights, starts)) in weights.chunks_exact(length).zip(&starts).enumerate() {
+                for (row, product) in products(rows, weights, starts.iter().copied()).into_iter().enumerate() {
+                    out[row * classes + class] = product;
                 }
             }
         }
-        let (classes, (blocks, rest)) = (out.len() / rows.len(), rows.as_chunks::<ROWS>());
-        let (whole, last) = out.split_at_mut(blocks.len() * ROWS * classes);
-        for (rows, out) in blocks.iter().zip(whole.chunks_exact_mut(ROWS * classes)) {
-            block(rows, weights, out);
-        }
         for (row, out) in rest.iter().zip(last.chunks_exact_mut(classes)) {
-            block(&[*row], weights, out);
+            for (out, weights) in out.iter_mut().zip(weights.chunks_exact(length)) {
+                [*out] = products(&[*row], weights, every.clone());
+            }
         }
     }
 }
@@ -114,5 +123,40 @@ multiversion! {
                 *sum += (scales[0] * f64::from(a) + scales[1] * f64::from(b)) + (scales[2] * f64::from(c) + scales[3] * f64::from(d));
             }
         }
+    }
+}
+
+multiversion! {
+    /// `Σ_i w (logsumexp(η_i) − η_iy)`, where `y` is row `i`'s label and `w` that label's weight. Unless `slopes` is
+    /// empty, it gets the derivative by each `η`.
+    pub fn softmax_loss(eta: &[f64], labels: &[usize], weights: &[f64], slopes: &mut [f64]) -> f64 {
+        let (classes, zero) = (weights.len(), F64x8::splat(0.0));
+        let (mut loss, mut scores) = (zero, vec![zero; classes]);
+        for (block, labels) in labels.chunks(8).enumerate() {
+            let (first, mut weight, mut own) = (8 * block * classes, zero, zero);
+            for (lane, (&label, eta)) in labels.iter().zip(eta[first..].chunks_exact(classes)).enumerate() {
+                (weight.0[lane], own.0[lane]) = (weights[label], eta[label]);
+                for (scores, &eta) in scores.iter_mut().zip(eta) {
+                    scores.0[lane] = eta;
+                }
+            }
+            let (mut top, mut total) = (scores[0], zero);
+            for scores in &scores[1..] {
+                top = top.max(*scores);
+            }
+            for scores in &mut scores {
+                *scores = (*scores - top).exp();
+                total = total + *scores;
+            }
+            loss = loss + weight * (total.ln() + top - own);
+            let scale = weight / total;
+            for (lane, (&label, slopes)) in labels.iter().zip(slopes.get_mut(first..).unwrap_or_default().chunks_exact_mut(classes)).enumerate() {
+                for (slope, scores) in slopes.iter_mut().zip(&scores) {
+                    *slope = scores.0[lane] * scale.0[lane];
+                }
+                slopes[label] -= weight.0[lane];
+            }
+        }
+        loss.sum()
     }
 }

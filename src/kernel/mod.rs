@@ -5,9 +5,11 @@
 
 pub mod bits;
 pub mod calls;
+pub mod chains;
 pub mod dense;
 pub(crate) mod dispatch;
 pub mod lanes;
+pub mod network;
 pub mod optimise;
 pub mod random;
 pub mod reference;

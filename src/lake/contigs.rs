@@ -107,11 +107,11 @@ impl ContigIndex {
     }
 
     /// Joins the stored indices of several parts.
-    pub fn read(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
+    pub fn read(files: impl IntoIterator<Item = Result<StoredFile>>) -> Result<Self> {
         let mut index = Self::default();
-        for (part, path) in paths.into_iter().enumerate() {
+        for (part, file) in files.into_iter().enumerate() {
             let mut end = 0;
-            for batch in StoredFile::open(path.as_ref())?.read_all()? {
+            for batch in file?.read_all()? {
                 let batch = batch?;
                 let (names, sites) = (batch.texts("chrom")?, batch.integers("sites")?);
                 let (firsts, lasts) = (batch.integers("first_pos")?, batch.integers("last_pos")?);
@@ -134,6 +134,6 @@ impl ContigIndex {
 
 impl Lake {
     pub fn contigs(&self) -> Result<ContigIndex> {
-        ContigIndex::read(self.manifest.parts.iter().map(|part| self.root.join(part.contigs_file())))
+        ContigIndex::read(self.manifest.parts.iter().map(|part| self.stored(&part.contigs_file())))
     }
 }

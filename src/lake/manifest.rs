@@ -1,11 +1,13 @@
 //! `lake.json`: what the lake holds, and how each piece was made. `schemas/lake.md` describes the file.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::storage::Storage;
 use crate::error::WithPath;
 use crate::session::{closest, some_of};
 use crate::sites::Layout;
@@ -141,7 +143,7 @@ pub struct Outcome {
     pub population: Option<String>,
     /// Of everything that it was made from.
     pub fingerprint: String,
-    /// [`Manifest::data_fingerprint`] when it was made.
+    /// [`Manifest::data_fingerprint`] when it was made; empty if it does not depend on the genotypes.
     pub data: String,
     /// The fingerprints of the results that it was made from.
     pub needs: Vec<String>,
@@ -157,6 +159,40 @@ impl Outcome {
     }
 }
 
+/// An analysis that the last scan found the data cannot support.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Skipped {
+    pub analysis: String,
+    pub population: Option<String>,
+    pub reason: String,
+}
+
+/// A file's size and its 128-bit XXH3 checksum.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Seal {
+    pub bytes: u64,
+    pub xxh3: String,
+}
+
+impl Seal {
+    pub(super) fn of(bytes: u64, read: impl Fn(Range<u64>) -> Result<bytes::Bytes>) -> Result<Self> {
+        const BLOCK: u64 = 4 << 20;
+        let mut hasher = xxhash_rust::xxh3::Xxh3::new();
+        for start in (0..bytes).step_by(BLOCK as usize) {
+            hasher.update(&read(start..bytes.min(start + BLOCK))?);
+        }
+        Ok(Self { bytes, xxh3: format!("{:032x}", hasher.digest128()) })
+    }
+
+    pub(super) fn of_file(path: &Path) -> Result<Self> {
+        let (folder, name) =
+            (Storage::Folder(path.parent().unwrap_or(path).into()), path.file_name().unwrap_or_default());
+        Self::of(path.metadata().at(path)?.len(), |range| {
+            Ok(folder.ranges(&name.to_string_lossy(), vec![range])?.swap_remove(0))
+        })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
     pub format_version: u32,
@@ -165,6 +201,11 @@ pub struct Manifest {
     pub sources: Vec<Source>,
     pub parts: Vec<Part>,
     pub results: Vec<Outcome>,
+    #[serde(default)]
+    pub skipped: Vec<Skipped>,
+    /// By the file's name in the lake.
+    #[serde(default)]
+    pub seals: BTreeMap<String, Seal>,
 }
 
 impl Default for Manifest {
@@ -175,14 +216,16 @@ impl Default for Manifest {
             sources: Vec::new(),
             parts: Vec::new(),
             results: Vec::new(),
+            skipped: Vec::new(),
+            seals: BTreeMap::new(),
         }
     }
 }
 
 impl Manifest {
-    pub(super) fn read(path: &Path) -> Result<Self> {
+    pub(super) fn parse(json: &[u8], path: &Path) -> Result<Self> {
         let damaged = |error: serde_json::Error| Error::Lake(format!("{} is damaged: {error}", path.display()));
-        let json: Value = serde_json::from_slice(&std::fs::read(path).at(path)?).map_err(damaged)?;
+        let json: Value = serde_json::from_slice(json).map_err(damaged)?;
         if let Some(version) = json["format_version"].as_u64().filter(|&version| version > FORMAT_VERSION.into()) {
             return Err(Error::Lake(format!(
                 "{} has format version {version}, and this release reads up to {FORMAT_VERSION}\n  help: upgrade sweeplake",
@@ -190,6 +233,12 @@ impl Manifest {
             )));
         }
         serde_json::from_value(json).map_err(damaged)
+    }
+
+    /// Every current file.
+    pub fn files(&self) -> BTreeSet<String> {
+        let parts = self.parts.iter().flat_map(|part| [part.sites_file(), part.contigs_file()]);
+        parts.chain(self.results.iter().flat_map(|outcome| outcome.files.clone())).collect()
     }
 
     /// Changes when the genotypes do, or the members of this population, or with `None` those of any.
@@ -222,7 +271,7 @@ impl Manifest {
         // A result comes after those that it needs, or it did when it was made.
         for outcome in std::mem::take(&mut self.results) {
             let met = |need: &String| current.iter().any(|other| other.fingerprint == *need);
-            if outcome.data == data[&outcome.population] && outcome.needs.iter().all(met) {
+            if (outcome.data.is_empty() || outcome.data == data[&outcome.population]) && outcome.needs.iter().all(met) {
                 current.push(outcome);
             } else {
                 stale.push(outcome);

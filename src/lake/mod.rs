@@ -1,181 +1,206 @@
-//! The lake: a folder of Parquet files, and the manifest that says which of them are current.
-//!
-//! ```text
-//! lake.json                          the manifest, replaced by one rename
-//! sites/<id>.parquet                 imported records, sorted
-//! contigs/<id>.parquet               the rows of each chromosome in that file
-//! results/<table>/<id>.parquet       one file for each table, run and population
-//! models/<analysis>/<id>.json        fitted models
-//! work/                              files being written
-//! ```
+//! The lake: Parquet files in a folder or an object store, and the manifest that says which of them are current.
+//! `schemas/lake.md` describes the files.
 
+mod bucket;
+mod check;
+mod commit;
 mod contigs;
+mod lock;
 mod manifest;
 mod output;
 mod reader;
+mod snapshot;
+mod storage;
+mod units;
 mod work;
 mod writer;
 
-use std::collections::HashSet;
-use std::fs::{self, File};
-use std::io::Write;
+use std::fs;
 use std::path::{Path, PathBuf};
 
+use bytes::Bytes;
+use object_store::UpdateVersion;
+
+pub(crate) use bucket::connect;
+pub use bucket::redact;
+pub use check::Findings;
 pub use contigs::{Contig, ContigIndex, Span};
-pub use manifest::{Cohort, FORMAT_VERSION, Manifest, Outcome, Part, Provenance, Sample, Source, fingerprint};
+pub use manifest::{
+    Cohort, FORMAT_VERSION, Manifest, Outcome, Part, Provenance, Sample, Seal, Skipped, Source, fingerprint,
+};
 pub use output::{Job, Output};
 pub use reader::{Batches, StoredFile};
+pub(crate) use snapshot::Snapshot;
+use storage::Storage;
+pub use units::{Shard, Units};
 pub use work::WorkDir;
 pub use writer::TableWriter;
 
-use crate::error::WithPath;
 use crate::table::Table;
 use crate::{Error, Result};
 
 const MANIFEST: &str = "lake.json";
 const LOCK: &str = "lake.lock";
 const FOLDERS: [&str; 5] = ["sites", "contigs", "results", "models", "work"];
+const REMEDY: &str = "help: `sweeplake check --repair` withdraws a damaged result, and its command then makes it again";
 
 /// A lake, as it was when it was opened or last changed through this value.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Lake {
-    root: PathBuf,
+    storage: Storage,
     manifest: Manifest,
+    /// Of the manifest, in an object store.
+    version: Option<UpdateVersion>,
+}
+
+fn missing(root: impl AsRef<Path>, name: &str) -> Error {
+    Error::Lake(format!("{} is missing\n  {REMEDY}", root.as_ref().join(name).display()))
+}
+
+fn damaged(path: &Path, how: impl std::fmt::Display) -> Error {
+    Error::Lake(format!("{} is damaged: {how}\n  {REMEDY}", path.display()))
 }
 
 impl Lake {
+    /// `root` is a folder, or an `s3://`, `gs://` or `az://` URL.
     pub fn open(root: impl AsRef<Path>) -> Result<Self> {
-        let root = local(root.as_ref())?;
-        if !root.join(MANIFEST).exists() {
-            return Err(Error::Lake(format!(
-                "there is no lake at {}\n  help: import genotypes first, or name another with --lake",
-                root.display()
-            )));
-        }
-        Ok(Self { manifest: Manifest::read(&root.join(MANIFEST))?, root })
+        let mut lake = Self::empty(root.as_ref())?;
+        lake.refresh()?;
+        Ok(lake)
     }
 
-    /// Runs `change` on the lake at `root`, which is created if need be, and removed again if it stays empty.
+    fn empty(root: &Path) -> Result<Self> {
+        Ok(Self { storage: Storage::new(root)?, manifest: Manifest::default(), version: None })
+    }
+
+    /// Runs `change` on the lake at `root`, which is created if need be, and removed again if that fails at once.
     pub fn open_or_create<T>(root: impl AsRef<Path>, change: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let root = local(root.as_ref())?;
-        if root.join(MANIFEST).exists() {
-            return change(&mut Self::open(root)?);
+        let mut lake = Self::empty(root.as_ref())?;
+        if lake.load()? {
+            return change(&mut lake);
         }
-        if let Some(taken) = FOLDERS.iter().find(|name| root.join(name).exists()) {
-            return Err(Error::Lake(format!(
-                "{} is not a lake, and already has a folder {taken:?}\n  help: name a new or empty folder with --lake",
-                root.display()
-            )));
+        for folder in FOLDERS {
+            let taken = if lake.is_local() {
+                lake.storage.path(folder).exists()
+            } else {
+                lake.storage
+                    .list(folder)?
+                    .iter()
+                    .any(|name| !name.starts_with("work/units-") && !name.ends_with(".lock"))
+            };
+            // Another command may have just made the lake.
+            if taken && !lake.load()? {
+                return Err(Error::Lake(format!(
+                    "{} is not a lake, and already has a folder {folder:?}\n  help: name a new or empty folder with --lake",
+                    lake.root().display()
+                )));
+            }
         }
-        let existed = root.exists();
-        fs::create_dir_all(&root).at(&root)?;
-        let mut lake = Self { root, manifest: Manifest::default() };
-        let lock = lake.lock()?;
-        if !lake.root.join(MANIFEST).exists() {
+        let (existed, lock) = (lake.root().exists(), lake.lock()?);
+        if !lake.load()? {
             lake.save()?;
         }
         drop(lock);
         let result = change(&mut lake);
-        if result.is_err() && lake.lock().is_ok_and(|_| lake.refresh().is_ok() && lake.manifest.sources.is_empty()) {
-            // Removing a folder fails if another command has put anything in it, which is as it should be.
-            if FOLDERS
-                .iter()
-                .map(|name| lake.root.join(name))
-                .all(|path| !path.exists() || fs::remove_dir(path).is_ok())
-            {
-                let _ = [MANIFEST, LOCK].map(|name| fs::remove_file(lake.root.join(name)));
-                let _ = (!existed).then(|| fs::remove_dir(&lake.root));
-            }
+        if result.as_ref().is_err_and(|error| !matches!(error, Error::Deferred { .. })) {
+            // The failure of `change` is the one to report.
+            let _ = lake.remove_if_unused(existed);
         }
         result
     }
 
+    fn remove_if_unused(&mut self, keep_folder: bool) -> Result<()> {
+        let _lock = self.lock()?;
+        self.refresh()?;
+        for folder in FOLDERS {
+            if self.manifest != Manifest::default() || !self.storage.list(folder)?.is_empty() {
+                return Ok(());
+            }
+        }
+        if !self.is_local() {
+            return self.storage.delete(MANIFEST);
+        }
+        // Removing a folder fails if another command has put anything in it, which is as it should be.
+        FOLDERS.iter().map(|name| self.storage.path(name)).filter(|path| path.exists()).try_for_each(fs::remove_dir)?;
+        [MANIFEST, LOCK].iter().try_for_each(|name| self.storage.delete(name))?;
+        Ok(if keep_folder { Ok(()) } else { fs::remove_dir(self.root()) }?)
+    }
+
+    /// The folder, or the URL.
     pub fn root(&self) -> &Path {
-        &self.root
+        self.storage.root()
+    }
+
+    /// Whether it is a folder, and not in an object store.
+    pub fn is_local(&self) -> bool {
+        matches!(self.storage, Storage::Folder(_))
     }
 
     pub fn manifest(&self) -> &Manifest {
         &self.manifest
     }
 
-    /// The current files of a stored table.
-    pub fn files(&self, table: Table) -> Vec<PathBuf> {
-        let names: Vec<String> = match table {
+    /// The current files of a stored table, relative to the lake.
+    pub fn names(&self, table: Table) -> Vec<String> {
+        match table {
             Table::Sites => self.manifest.parts.iter().map(Part::sites_file).collect(),
             _ => self.manifest.results.iter().filter_map(|outcome| outcome.file(table)).map(String::from).collect(),
-        };
-        names.iter().map(|name| self.root.join(name)).collect()
+        }
     }
 
-    /// Waits for, and takes, the right to change the manifest. The system releases it if the process dies.
-    fn lock(&self) -> Result<File> {
-        let path = self.root.join(LOCK);
-        let file = File::options().create(true).append(true).open(&path).at(&path)?;
-        file.lock().at(&path)?;
-        Ok(file)
+    /// The paths or URLs of those files, for other programs.
+    pub fn files(&self, table: Table) -> Vec<PathBuf> {
+        self.names(table).iter().map(|name| self.storage.path(name)).collect()
     }
 
-    fn refresh(&mut self) -> Result<()> {
-        self.manifest = Manifest::read(&self.root.join(MANIFEST))?;
+    /// The size of a listed file, which must be the one that was recorded.
+    pub(crate) fn checked_size(&self, name: &str) -> Result<u64> {
+        let size = self.storage.size(name)?.ok_or_else(|| missing(self.root(), name))?;
+        self.check_size(name, size).map(|()| size)
+    }
+
+    fn check_size(&self, name: &str, size: u64) -> Result<()> {
+        if self.manifest.seals.get(name).map_or(size == 0, |seal| seal.bytes != size) {
+            return Err(damaged(
+                &self.storage.path(name),
+                format!("it has {size} bytes, which is not what was written"),
+            ));
+        }
         Ok(())
     }
 
-    fn save(&self) -> Result<()> {
-        let (draft, path) = (self.root.join("lake.json.new"), self.root.join(MANIFEST));
-        let mut file = File::create(&draft).at(&draft)?;
-        file.write_all(&serde_json::to_vec_pretty(&self.manifest)?).and_then(|()| file.sync_all()).at(&draft)?;
-        fs::rename(&draft, &path).at(&path)
+    /// A listed Parquet file.
+    pub fn stored(&self, name: &str) -> Result<StoredFile> {
+        StoredFile::in_storage(self.storage.clone(), name, self.checked_size(name)?)
     }
 
-    /// Under the lock, applies `change` to the latest manifest, moves `staged` files to their names in the lake, and
-    /// deletes what is no longer current. Returns the results that went stale.
-    pub(crate) fn commit(
-        &mut self,
-        staged: &[(PathBuf, String)],
-        change: impl FnOnce(&mut Manifest) -> Result<()>,
-    ) -> Result<Vec<Outcome>> {
-        let _lock = self.lock()?;
-        self.refresh()?;
-        let mut next = self.manifest.clone();
-        change(&mut next)?;
-        let stale = next.drop_stale();
-        // A result's name is fixed, so the old one is withdrawn first: a crash then leaves none, never a mixture.
-        let before = self.manifest.results.len();
-        self.manifest.results.retain(|outcome| staged.iter().all(|(_, name)| !outcome.files.contains(name)));
-        if self.manifest.results.len() < before {
-            self.save()?;
-        }
-        for (from, name) in staged {
-            let to = self.root.join(name);
-            to.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::rename(from, &to)).at(&to)?;
-        }
-        self.manifest = next;
-        self.save()?;
-        self.delete_unlisted();
-        Ok(stale)
+    /// A small file, such as a model or the report.
+    pub fn read(&self, name: &str) -> Result<Option<Bytes>> {
+        Ok(self.storage.get(name)?.map(|(content, _)| content))
     }
 
-    /// Deletes files that have our kind of name and are not in the manifest, so that a plain glob sees nothing stale.
-    fn delete_unlisted(&self) {
-        let parts = self.manifest.parts.iter().flat_map(|part| [part.sites_file(), part.contigs_file()]);
-        let results = self.manifest.results.iter().flat_map(|outcome| outcome.files.clone());
-        let listed: HashSet<PathBuf> = parts.chain(results).map(|name| self.root.join(name)).collect();
-        let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-        let nested = ["results", "models"].into_iter().flat_map(|name| entries(self.root.join(name)));
-        for path in nested.chain(["sites", "contigs"].map(|name| self.root.join(name))).flat_map(entries) {
-            if path.file_stem().and_then(|stem| stem.to_str()).is_some_and(manifest::is_fingerprint)
-                && !listed.contains(&path)
-            {
-                // A file that cannot be deleted now is tried again at the next commit.
-                let _ = fs::remove_file(path);
-            }
+    /// Stores a file that the manifest does not list, such as the report. It takes its name only once it is whole.
+    pub fn write(&self, name: &str, content: &[u8]) -> Result<PathBuf> {
+        let work = self.work_dir()?;
+        self.storage.place(&work.write("file", content)?, name)?;
+        Ok(self.storage.path(name))
+    }
+
+    /// Reads the latest manifest.
+    pub fn refresh(&mut self) -> Result<()> {
+        match self.load()? {
+            true => Ok(()),
+            false => Err(Error::Lake(format!(
+                "there is no lake at {}\n  help: import genotypes first, or name another with --lake",
+                self.root().display()
+            ))),
         }
     }
-}
 
-fn local(root: &Path) -> Result<PathBuf> {
-    if root.to_string_lossy().contains("://") {
-        return Err(Error::Lake("a lake must be a folder on a file system, not a URL".into()));
+    /// Whether there was a manifest to read.
+    fn load(&mut self) -> Result<bool> {
+        let Some((json, version)) = self.storage.get(MANIFEST)? else { return Ok(false) };
+        (self.manifest, self.version) = (Manifest::parse(&json, &self.storage.path(MANIFEST))?, version);
+        Ok(true)
     }
-    Ok(root.into())
 }

@@ -1,7 +1,5 @@
 //! A result on its way into the lake. Nothing of it is visible until all of it is.
 
-use std::fs::File;
-use std::io::Write;
 use std::path::PathBuf;
 
 use arrow::array::RecordBatch;
@@ -9,7 +7,6 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{Lake, Outcome, Provenance, TableWriter, WorkDir, fingerprint};
-use crate::error::WithPath;
 use crate::table::Table;
 use crate::{Error, Result};
 
@@ -23,6 +20,13 @@ pub struct Job {
     pub seed: u64,
     /// The fingerprints of the results that it reads.
     pub needs: Vec<String>,
+}
+
+impl Job {
+    /// Names the result that it would replace.
+    pub fn slot(&self) -> String {
+        fingerprint(&(self.analysis, &self.run, &self.population))
+    }
 }
 
 /// The files of one job, staged in a work folder.
@@ -60,9 +64,8 @@ impl Lake {
 
 impl Output {
     fn stage(&mut self, folder: String, extension: &str) -> PathBuf {
-        let id = fingerprint(&(self.job.analysis, &self.job.run, &self.job.population));
         let path = self.work.file(format!("output-{}", self.staged.len()));
-        self.staged.push((path.clone(), format!("{folder}/{id}.{extension}")));
+        self.staged.push((path.clone(), format!("{folder}/{}.{extension}", self.job.slot())));
         path
     }
 
@@ -87,7 +90,12 @@ impl Output {
     /// Adds the fitted model.
     pub fn model(&mut self, model: &impl Serialize) -> Result<()> {
         let (path, json) = (self.stage(format!("models/{}", self.job.analysis), "json"), serde_json::to_vec(model)?);
-        File::create(&path).and_then(|mut file| file.write_all(&json).and_then(|()| file.sync_all())).at(&path)
+        self.work.write(path.file_name().unwrap_or_default(), &json).map(drop)
+    }
+
+    /// Marks the result as one that stays when the genotypes change.
+    pub fn outlive_genotypes(&mut self) {
+        self.data.clear();
     }
 
     /// Replaces the result with the same analysis, label and population. Returns the results that this made stale.
@@ -104,7 +112,7 @@ impl Output {
             provenance: Provenance::since(self.started, parameters, seed, summary),
         };
         lake.commit(&self.staged, |manifest| {
-            if manifest.data_fingerprint(outcome.population.as_deref()) != outcome.data {
+            if !outcome.data.is_empty() && manifest.data_fingerprint(outcome.population.as_deref()) != outcome.data {
                 return Err(Error::Lake(format!(
                     "the lake's genotypes changed while {analysis} ran\n  help: run it again"
                 )));

@@ -1,18 +1,23 @@
 //! Reads chosen columns and rows of a stored Parquet file.
 
-use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use parquet::DecodeResult;
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
-use parquet::file::metadata::RowGroupMetaData;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::arrow::push_decoder::ParquetPushDecoderBuilder;
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaDataPushDecoder, RowGroupMetaData};
 use parquet::file::statistics::Statistics;
 
+use super::damaged;
+use super::storage::Storage;
+use crate::Result;
 use crate::error::WithPath;
 use crate::session::compute;
-use crate::{Error, Result};
 
 /// A blocking stream of batches.
 pub type Batches<'a> = Box<dyn Iterator<Item = Result<RecordBatch>> + Send + 'a>;
@@ -20,18 +25,49 @@ pub type Batches<'a> = Box<dyn Iterator<Item = Result<RecordBatch>> + Send + 'a>
 /// A Parquet file whose footer has been read. It holds no open file.
 #[derive(Clone, Debug)]
 pub struct StoredFile {
-    path: PathBuf,
+    storage: Storage,
+    name: String,
+    size: u64,
     metadata: ArrowReaderMetadata,
 }
 
-fn damaged(path: &Path, error: impl std::fmt::Display) -> Error {
-    Error::Lake(format!("{} is damaged: {error}", path.display()))
-}
-
 impl StoredFile {
+    /// A local file.
     pub fn open(path: &Path) -> Result<Self> {
-        let metadata = ArrowReaderMetadata::load(&File::open(path).at(path)?, ArrowReaderOptions::new());
-        Ok(Self { path: path.into(), metadata: metadata.map_err(|error| damaged(path, error))? })
+        let (folder, name) = (path.parent().unwrap_or(path), path.file_name().unwrap_or_default().to_string_lossy());
+        Self::in_storage(Storage::Folder(folder.into()), &name, path.metadata().at(path)?.len())
+    }
+
+    pub(super) fn in_storage(storage: Storage, name: &str, size: u64) -> Result<Self> {
+        let failed = |error| damaged(&storage.path(name), error);
+        let mut decoder =
+            ParquetMetaDataPushDecoder::try_new(size).map_err(failed)?.with_page_index_policy(PageIndexPolicy::Skip);
+        let footer = loop {
+            match decoder.try_decode().map_err(failed)? {
+                DecodeResult::NeedsData(ranges) => {
+                    decoder.push_ranges(ranges.clone(), fetch(&storage, name, size, ranges)?).map_err(failed)?
+                }
+                DecodeResult::Data(footer) => break footer,
+                DecodeResult::Finished => return Err(damaged(&storage.path(name), "it has no footer")),
+            }
+        };
+        let metadata = ArrowReaderMetadata::try_new(Arc::new(footer), ArrowReaderOptions::new()).map_err(failed)?;
+        Ok(Self { storage, name: name.into(), size, metadata })
+    }
+
+    fn path(&self) -> PathBuf {
+        self.storage.path(&self.name)
+    }
+
+    pub fn schema(&self) -> &SchemaRef {
+        self.metadata.schema()
+    }
+
+    /// `rows`, cut where row groups end.
+    pub fn slices(&self, rows: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+        self.groups()
+            .map(move |(_, held)| held.start.max(rows.start)..held.end.min(rows.end))
+            .filter(|rows| !rows.is_empty())
     }
 
     pub fn rows(&self) -> usize {
@@ -81,17 +117,34 @@ impl StoredFile {
             columns.iter().map(|name| self.metadata.schema().index_of(name)).collect::<Result<Vec<_>, _>>()?;
         let groups: Vec<_> =
             self.groups().enumerate().filter(|(_, (_, held))| held.start < rows.end && rows.start < held.end).collect();
-        let path = self.path.clone();
-        let mut reader =
-            ParquetRecordBatchReaderBuilder::new_with_metadata(File::open(&path).at(&path)?, self.metadata.clone())
-                .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), indices))
-                .with_offset(groups.first().map_or(0, |(_, (_, held))| rows.start - held.start))
-                .with_limit(rows.len())
-                .with_row_groups(groups.into_iter().map(|(index, _)| index).collect())
-                .with_batch_size(self.batch_rows())
-                .build()?;
-        Ok(Box::new(std::iter::from_fn(move || {
-            compute(|| reader.next()).map(|batch| batch.map_err(|error| damaged(&path, error)))
-        })))
+        let mut decoder = ParquetPushDecoderBuilder::new_with_metadata(self.metadata.clone())
+            .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), indices))
+            .with_offset(groups.first().map_or(0, |(_, (_, held))| rows.start - held.start))
+            .with_limit(rows.len())
+            .with_row_groups(groups.into_iter().map(|(index, _)| index).collect())
+            .with_batch_size(self.batch_rows())
+            .build()?;
+        let (file, mut left) = (self.clone(), rows.len());
+        let mut next = move || loop {
+            match compute(|| decoder.try_decode()).map_err(|error| damaged(&file.path(), error))? {
+                DecodeResult::NeedsData(ranges) => {
+                    decoder.push_ranges(ranges.clone(), fetch(&file.storage, &file.name, file.size, ranges)?)?
+                }
+                DecodeResult::Data(batch) => {
+                    left = left.saturating_sub(batch.num_rows());
+                    return Ok(Some(batch));
+                }
+                DecodeResult::Finished if left == 0 => return Ok(None),
+                DecodeResult::Finished => return Err(damaged(&file.path(), "it has fewer rows than the lake lists")),
+            }
+        };
+        Ok(Box::new(std::iter::from_fn(move || next().transpose())))
     }
+}
+
+fn fetch(storage: &Storage, name: &str, size: u64, ranges: Vec<Range<u64>>) -> Result<Vec<bytes::Bytes>> {
+    if ranges.iter().any(|range| range.start > range.end || range.end > size) {
+        return Err(damaged(&storage.path(name), "its footer points beyond its end"));
+    }
+    storage.ranges(name, ranges)
 }

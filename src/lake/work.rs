@@ -1,6 +1,7 @@
-//! Scratch folders inside the lake, from which a finished file is one rename away from its place.
+//! Scratch folders. In a local lake they are inside it, so that a finished file is one rename away from its place.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
@@ -8,8 +9,6 @@ use tempfile::TempDir;
 use super::Lake;
 use crate::Result;
 use crate::error::WithPath;
-
-const PREFIX: &str = "sweeplake-";
 
 /// A folder that is deleted when dropped or, if the process dies first, by the next command that makes one.
 #[derive(Debug)]
@@ -26,22 +25,38 @@ impl WorkDir {
     pub fn file(&self, name: impl AsRef<Path>) -> PathBuf {
         self.path().join(name)
     }
+
+    /// Writes a file, and waits until it is on the disk.
+    pub(crate) fn write(&self, name: impl AsRef<Path>, content: &[u8]) -> Result<PathBuf> {
+        let path = self.file(name);
+        File::create(&path).and_then(|mut file| file.write_all(content).and_then(|()| file.sync_all())).at(&path)?;
+        Ok(path)
+    }
 }
 
 impl Lake {
     pub fn work_dir(&self) -> Result<WorkDir> {
-        let (_lock, work) = (self.lock()?, self.root.join("work"));
+        let (work, prefix) = if self.is_local() {
+            (self.root().join("work"), "sweeplake-")
+        } else {
+            (std::env::temp_dir(), "sweeplake-scratch-")
+        };
         fs::create_dir_all(&work).at(&work)?;
         for entry in fs::read_dir(&work).at(&work)?.flatten() {
-            let abandoned = || File::open(entry.path().join("owner")).is_ok_and(|owner| owner.try_lock().is_ok());
-            if entry.file_name().to_string_lossy().starts_with(PREFIX) && abandoned() {
+            // NFS grants an exclusive lock only on a file that is open for writing.
+            let owner = || File::options().append(true).open(entry.path().join("owner"));
+            if entry.file_name().to_string_lossy().starts_with(prefix)
+                && owner().is_ok_and(|owner| owner.try_lock().is_ok())
+            {
                 // What cannot be deleted now only takes space, and is tried again next time.
                 let _ = fs::remove_dir_all(entry.path());
             }
         }
-        let folder = tempfile::Builder::new().prefix(PREFIX).tempdir_in(&work).at(&work)?;
-        let owner = File::create(folder.path().join("owner")).at(&work)?;
-        owner.lock().at(&work)?;
+        let folder = tempfile::Builder::new().prefix(prefix).tempdir_in(&work).at(&work)?;
+        // The file is locked before it has the name that others look for.
+        let draft = folder.path().join("owner.new");
+        let owner = File::create(&draft).at(&work)?;
+        owner.lock().and_then(|()| fs::rename(&draft, folder.path().join("owner"))).at(&work)?;
         Ok(WorkDir { _owner: owner, folder })
     }
 }

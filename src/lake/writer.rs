@@ -1,33 +1,37 @@
-//! Writes Parquet, encoding the columns of each row group in parallel.
+//! Writes Parquet. Each row group's columns are encoded in parallel, while the caller makes the next.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
+use std::time::Duration;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{DataType, SchemaRef};
 use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::errors::ParquetError;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::ColumnPath;
 use rayon::prelude::*;
 
-use crate::Result;
 use crate::error::WithPath;
 use crate::table::{assemble, repeated};
+use crate::{Error, Result};
 
 const GROUP_ROWS: usize = 65_536;
 const GROUP_BYTES: usize = 16 << 20;
 
-/// Holds one row group in memory.
+/// Holds two row groups in memory.
 pub struct TableWriter {
     path: PathBuf,
     schema: SchemaRef,
     run: Option<String>,
     file: SerializedFileWriter<File>,
     factory: ArrowRowGroupWriterFactory,
+    encoding: Option<Receiver<Result<Vec<ArrowColumnChunk>, ParquetError>>>,
     pending: Vec<RecordBatch>,
     rows: usize,
     bytes: usize,
@@ -69,6 +73,7 @@ impl TableWriter {
             run: run.map(String::from),
             file,
             factory,
+            encoding: None,
             pending: Vec::new(),
             rows: 0,
             bytes: 0,
@@ -80,7 +85,9 @@ impl TableWriter {
         let run = self.run.as_ref().map(|run| ("run", repeated(run, batch.num_rows())));
         let batch = assemble(self.schema.clone(), batch, &extra.iter().cloned().chain(run).collect::<Vec<_>>())?;
         self.rows += batch.num_rows();
-        self.bytes += batch.get_array_memory_size();
+        // Unlike the buffers' capacity, this depends on the rows alone, and so then do the row groups.
+        self.bytes +=
+            batch.columns().iter().map(|column| column.to_data().get_slice_memory_size()).sum::<Result<usize, _>>()?;
         self.pending.push(batch);
         if self.rows >= GROUP_ROWS || self.bytes >= GROUP_BYTES { self.flush() } else { Ok(()) }
     }
@@ -90,28 +97,49 @@ impl TableWriter {
     }
 
     fn flush(&mut self) -> Result<()> {
-        let batches = std::mem::take(&mut self.pending);
+        self.append_encoded()?;
+        let (batches, schema) = (std::mem::take(&mut self.pending), self.schema.clone());
         self.bytes = 0;
         if std::mem::take(&mut self.rows) == 0 {
             return Ok(());
         }
         // Every column of ours has one leaf.
         let writers = self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
-        let chunks: Vec<_> = writers
-            .into_par_iter()
-            .with_max_len(1)
-            .enumerate()
-            .map(|(column, mut writer)| {
-                for batch in batches.iter().filter(|batch| batch.num_rows() > 0) {
-                    compute_leaves(self.schema.field(column), batch.column(column))?
-                        .iter()
-                        .try_for_each(|leaf| writer.write(leaf))?;
-                }
-                writer.close()
-            })
-            .collect::<Result<_, _>>()?;
+        let encode = move |(column, mut writer): (usize, ArrowColumnWriter)| {
+            for batch in batches.iter().filter(|batch| batch.num_rows() > 0) {
+                compute_leaves(schema.field(column), batch.column(column))?
+                    .iter()
+                    .try_for_each(|leaf| writer.write(leaf))?;
+            }
+            writer.close()
+        };
+        let (sender, receiver) = sync_channel(1);
+        // The last columns are the largest, so they start first.
+        rayon::spawn(move || {
+            drop(sender.send(writers.into_par_iter().with_max_len(1).enumerate().rev().map(encode).collect()))
+        });
+        self.encoding = Some(receiver);
+        Ok(())
+    }
+
+    /// Waits for the row group that is being encoded. A thread of rayon's pool helps, since it may be the only one.
+    fn append_encoded(&mut self) -> Result<()> {
+        let Some(encoding) = self.encoding.take() else { return Ok(()) };
+        let mut patience = Duration::ZERO;
+        let chunks = loop {
+            match encoding.recv_timeout(patience) {
+                Ok(chunks) => break chunks?,
+                Err(RecvTimeoutError::Disconnected) => return Err(Error::Closed),
+                Err(RecvTimeoutError::Timeout) => {}
+            }
+            patience = match rayon::yield_now() {
+                Some(rayon::Yield::Executed) => Duration::ZERO,
+                Some(rayon::Yield::Idle) => Duration::from_micros(100),
+                None => Duration::from_secs(1),
+            };
+        };
         let mut group = self.file.next_row_group()?;
-        chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+        chunks.into_iter().rev().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
         group.close()?;
         Ok(())
     }
@@ -119,6 +147,7 @@ impl TableWriter {
     /// Writes the footer, and waits until the file is on the disk.
     pub fn finish(mut self) -> Result<()> {
         self.flush()?;
+        self.append_encoded()?;
         self.file.into_inner()?.sync_all().at(&self.path)
     }
 }

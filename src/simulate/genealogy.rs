@@ -68,6 +68,13 @@ impl Genealogy {
                     Some(last) if last.right == first.left && last.node == first.node => last.right = end,
                     _ => out.push(Segment { right: end, ..first }),
                 }
+                if end == first.right {
+                    // Lineages overlap little, so long stretches of one pass through as they are.
+                    let clear = a.iter().take_while(|segment| segment.right <= second.left).count();
+                    out.extend_from_slice(&a[1..clear]);
+                    a = &mut a[clear..];
+                    continue;
+                }
                 end
             } else {
                 let end = first.right.min(second.right);
@@ -123,6 +130,22 @@ impl Genealogy {
     /// The sampled haplotypes under infinite sites; allele 1 is derived.
     pub fn haplotypes(&self) -> Haplotypes {
         let (mut haplotypes, mut stack) = (Haplotypes::new(self.haplotypes), Vec::new());
+        let width = haplotypes.width();
+        // For a small sample, one pass that gives every node its set is quicker than a walk below each mutation.
+        if width <= 4 && self.nodes.len() < 1 << 20 {
+            let mut sets = vec![[0u64; 4]; self.nodes.len()];
+            for (index, node) in self.nodes.iter().enumerate() {
+                let [left, right] = node.children.map(|child| sets[child as usize]);
+                match index < self.haplotypes {
+                    true => bits::set(&mut sets[index], index),
+                    false => sets[index] = std::array::from_fn(|word| left[word] | right[word]),
+                }
+            }
+            self.mutations
+                .iter()
+                .for_each(|&(position, node)| haplotypes.push(position).copy_from_slice(&sets[node as usize][..width]));
+            return haplotypes;
+        }
         for &(position, node) in &self.mutations {
             let row = haplotypes.push(position);
             stack.push(node);

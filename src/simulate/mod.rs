@@ -3,6 +3,7 @@
 mod coalescent;
 mod demography;
 mod genealogy;
+pub mod islands;
 mod landscape;
 mod lineages;
 pub mod scenario;

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use std::cell::Cell;
+
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
@@ -287,7 +289,7 @@ impl Draw<'_> {
         // Beyond a few hundred haplotypes the total branch length hardly grows.
         let n = scenario.haplotypes.min(256);
         let rarest = (scenario.min_minor_count * n / scenario.haplotypes).max(1);
-        let branches: f64 = self.history.branch_lengths(n)[rarest..=n - rarest].iter().sum();
+        let branches = visible_branches(self.history, n, rarest);
         let neutral = snps.max(1) as f64 / (scenario.mutation_rate * branches * (1.0 - scenario.missing_snps));
         let pair_time = self.history.first_coalescence(2, 0.0);
         let wanted = neutral * (1.2 + 0.8 / (1.0 + 0.2 * pair_time * r * neutral));
@@ -311,6 +313,18 @@ impl Draw<'_> {
         }
         side
     }
+}
+
+/// The expected length of the branches above `rarest` to `n − rarest` haplotypes. It takes time in `n²`, and is the same
+/// for replicate after replicate, so each thread keeps its last answer.
+fn visible_branches(history: &Demography, n: usize, rarest: usize) -> f64 {
+    thread_local!(static LAST: Cell<Option<(Demography, [usize; 2], f64)>> = const { Cell::new(None) });
+    let known = LAST.take().filter(|last| last.0 == *history && last.1 == [n, rarest]);
+    let last = known
+        .unwrap_or_else(|| (history.clone(), [n, rarest], history.branch_lengths(n)[rarest..=n - rarest].iter().sum()));
+    let length = last.2;
+    LAST.set(Some(last));
+    length
 }
 
 /// Fills the `missing` haplotypes of a SNP at the frequency of the called ones. That keeps the spectrum, and errs

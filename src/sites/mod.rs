@@ -7,4 +7,4 @@ mod view;
 
 pub use builder::{Layout, Record, SiteBuilder};
 pub use calls::{Calls, MISSING, Slot};
-pub use view::{AlleleCounts, Alleles, Genotypes};
+pub use view::{AlleleCounts, Alleles, Genotypes, SiteCounts};

@@ -146,15 +146,52 @@ impl<'a> AlleleCounts<'a> {
         }
     }
 
-    /// The counts with their sums over individuals. Where there are only counts, each copy is a haploid individual.
+    /// How many alleles a site has.
+    #[inline]
+    pub fn alleles(&self, row: usize) -> usize {
+        self.of(row, 0).len()
+    }
+
+    #[inline]
+    pub fn site(&self, row: usize) -> SiteCounts<'a> {
+        SiteCounts {
+            alleles: self.alleles(row),
+            counts: bytemuck::cast_slice(self.counts.get(row)),
+            heterozygotes: self.heterozygotes.get(row),
+            individuals: self.individuals.get(row),
+            ploidy_squares: self.ploidy_squares.get(row),
+        }
+    }
+
     #[inline]
     pub fn tally(&self, row: usize, population: usize) -> Tally<'a> {
-        let counts = self.of(row, population);
-        let copies = counts.iter().fold(0u32, |total, &count| total.saturating_add(count));
-        let Some(&heterozygotes) = self.heterozygotes.get(row).get(population) else {
+        self.site(row).tally(population)
+    }
+}
+
+/// One site's row of [`AlleleCounts`].
+#[derive(Clone, Copy, Debug)]
+pub struct SiteCounts<'a> {
+    alleles: usize,
+    counts: &'a [u32],
+    heterozygotes: &'a [f64],
+    individuals: &'a [i32],
+    ploidy_squares: &'a [f64],
+}
+
+impl<'a> SiteCounts<'a> {
+    /// The counts with their sums over individuals. Where there are only counts, each copy is a haploid individual.
+    #[inline(always)]
+    pub fn tally(&self, population: usize) -> Tally<'a> {
+        let counts = &self.counts[population * self.alleles..][..self.alleles];
+        let copies = match *counts {
+            [first, second] => first.saturating_add(second),
+            _ => counts.iter().fold(0u32, |total, &count| total.saturating_add(count)),
+        };
+        let Some(&heterozygotes) = self.heterozygotes.get(population) else {
             return Tally { counts, individuals: copies, ploidy_squares: copies.into(), heterozygotes: 0.0 };
         };
-        match self.individuals.get(row).get(population).zip(self.ploidy_squares.get(row).get(population)) {
+        match self.individuals.get(population).zip(self.ploidy_squares.get(population)) {
             Some((&individuals, &ploidy_squares)) => {
                 Tally { counts, individuals: individuals as u32, ploidy_squares, heterozygotes }
             }

@@ -1,17 +1,11 @@
 //! Ω, XtX and Bayes factors.
 
-use nalgebra::{DMatrix, DVector};
+use nalgebra::DMatrix;
 use proptest::prelude::*;
-use rand::RngExt;
-use rand_distr::{Binomial, StandardNormal};
-use sweeplake::kernel::random::stream;
-use sweeplake::method::bayenv::{Model, Workspace, fit_omega, is_polymorphic};
+use sweeplake::method::bayenv::{Assumptions, Model, Workspace, fit_omega, is_polymorphic};
 
+use crate::environment::{draw, stepping_stones};
 use crate::support::{Bench, assert_close, data, number, read_tsv, seeded};
-
-fn stepping_stones(populations: usize) -> DMatrix<f64> {
-    DMatrix::from_fn(populations, populations, |i, j| 0.08 * 0.6f64.powi(i.abs_diff(j) as i32))
-}
 
 #[test]
 fn scores_match_importance_sampling() {
@@ -35,17 +29,9 @@ fn scores_match_importance_sampling() {
 
 #[test]
 fn omega_recovers_the_covariance_that_drew_the_counts() {
-    let (truth, mut rng) = (stepping_stones(5), stream(1, "counts", 0));
-    let factor = truth.clone().cholesky().unwrap().l();
-    let snp = |_| {
-        let eps: f64 = rng.random();
-        let drift =
-            &factor * DVector::from_fn(5, |_, _| rng.sample::<f64, _>(StandardNormal)) * (eps * (1.0 - eps)).sqrt();
-        drift.iter().map(|d| (rng.sample(Binomial::new(80, (eps + d).clamp(0.0, 1.0)).unwrap()) as u32, 80)).collect()
-    };
-    let snps: Vec<Vec<(u32, u32)>> = (0..3000).map(snp).collect();
-    let fit = fit_omega(&snps.iter().map(Vec::as_slice).filter(|snp| is_polymorphic(snp)).collect::<Vec<_>>(), &|| {})
-        .unwrap();
+    let truth = stepping_stones(5);
+    let snps = draw(&truth, 3000, 80, None);
+    let fit = fit_omega(&snps.iter().map(Vec::as_slice).collect::<Vec<_>>(), &Assumptions::default(), &|| {}).unwrap();
     assert!(fit.converged);
     // A shift shared by all populations is absorbed by ε, so only contrasts are well determined.
     let centring = DMatrix::identity(5, 5) - DMatrix::repeat(5, 5, 0.2);

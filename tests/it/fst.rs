@@ -71,3 +71,64 @@ fn one_population_is_refused_with_the_reason() {
     bench.refuses("fst --populations pop1", "fewer than two");
     bench.refuses("fst --populations pop1,pop22", "the closest is \"pop2\"");
 }
+
+#[test]
+fn beta_takes_the_sampling_variance_out_of_the_variance_of_frequencies() {
+    let bench = Bench::new();
+    bench.write("in.geno", "2 8 12 8 3 1\n");
+    bench.sh("import in.geno");
+    bench.sh("fst --estimator beta");
+    let (p, n) = ([0.2, 0.6, 0.75], [10.0, 20.0, 4.0]);
+    let mean = |term: &dyn Fn(usize) -> f64| (0..3).map(term).sum::<f64>() / 3.0;
+    let (centre, sampling) = (mean(&|j| p[j]), mean(&|j| p[j] * (1.0 - p[j]) / (n[j] - 1.0)));
+    let expected =
+        (mean(&|j| (p[j] - centre).powi(2)) - sampling * 2.0 / 3.0) / (centre * (1.0 - centre) + sampling / 3.0);
+    assert_close(bench.number("SELECT fst FROM fst"), expected, 1e-12);
+
+    // Samples of one deme differ by chance alone, which the uncorrected ratio puts at (5/6) / 10.
+    bench.clear();
+    bench.sh("simulate islands --demes 1 --samples 6 --individuals 5 --generations 0 --loci 5000");
+    for (estimator, expected) in [("beta", 0.0), ("wright", 0.085)] {
+        bench.run(&["fst", "--estimator", estimator]);
+        assert_close(bench.number("SELECT sum(numerator) / sum(denominator) FROM fst"), expected, 0.003);
+    }
+}
+
+#[test]
+fn a_pair_s_windows_and_total_are_sums_of_its_own_sites() {
+    let bench = Bench::small();
+    bench.sh("fst --populations pop1,pop4 --run pair");
+    for (size, step) in [(10_000, 10_000), (3000, 500), (7, 1)] {
+        bench.sh(&format!("fst --window {size} --step {step}"));
+        let expected = format!(
+            "SELECT chrom, ((pos - 1) / {step} - value) * {step} + 1 AS start_pos, count(*) AS sites, sum(numerator) / sum(denominator) AS fst \
+             FROM fst CROSS JOIN range({}) WHERE run = 'pair' AND fst IS NOT NULL AND (pos - 1) / {step} >= value GROUP BY 1, 2",
+            size / step
+        );
+        let found =
+            "SELECT * FROM fst_windows WHERE run = 'default' AND population_a = 'pop4' AND population_b = 'pop1'";
+        let compared = bench.sql(&format!(
+            "SELECT count(*) AS windows, count(*) FILTER (WHERE e.sites = f.sites AND abs(e.fst - f.fst) < 1e-12 AND end_pos = f.start_pos + {size} - 1) AS same \
+             FROM ({expected}) AS e FULL JOIN ({found}) AS f ON e.chrom = f.chrom AND e.start_pos = f.start_pos"
+        ));
+        assert!(number(&compared[0], "windows") > 5.0 && compared[0]["windows"] == compared[0]["same"], "{compared:?}");
+    }
+    let totals = bench.sql("SELECT fst FROM fst_pairs WHERE population_a = 'pop4' AND population_b = 'pop1'");
+    let sites = bench.number("SELECT sum(numerator) / sum(denominator) FROM fst WHERE run = 'pair'");
+    assert!(totals.len() == 2 && totals.iter().all(|total| (number(total, "fst") - sites).abs() < 1e-12));
+    assert_eq!(bench.number("SELECT count(*) FROM fst_pairs WHERE run = 'default'"), 6.0);
+    bench.refuses("fst --window 1000 --step 300", "must divide");
+}
+
+#[test]
+fn the_other_axis_bins_by_the_denominator() {
+    let bench = Bench::small();
+    bench.sh("fst --estimator betahat --het-axis denominator");
+    assert_close(
+        bench.number("SELECT max(het_to) FROM fst_envelope"),
+        bench.number("SELECT max(denominator) FROM fst"),
+        1e-12,
+    );
+    let first = "SELECT sites, (SELECT count(*) FROM fst WHERE denominator < (SELECT min(het_to) FROM fst_envelope)) AS own FROM fst_envelope ORDER BY het_from LIMIT 1";
+    assert_eq!(bench.sql(first)[0]["sites"], bench.sql(first)[0]["own"]);
+}

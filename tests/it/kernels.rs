@@ -3,10 +3,14 @@
 use nalgebra::DMatrix;
 use proptest::prelude::*;
 use rand::RngExt;
-use sweeplake::kernel::lanes::{F32x16, F64x8};
+use sweeplake::kernel::lanes::{F32x16, F64x8, Lanes};
+use sweeplake::kernel::network::{self, Network};
 use sweeplake::kernel::random::stream;
 use sweeplake::kernel::smc::{self, Bin, LANES};
 use sweeplake::kernel::{Isa, bits, calls, dense, reference, tilted};
+use sweeplake::method::bayenv::{Integration, Model, Workspace};
+use sweeplake::method::fst::block::{Tallies, Terms, add_pairs, all_populations};
+use sweeplake::method::fst::{Estimator, Tally, site_fst};
 use sweeplake::method::tsel::Hmm;
 
 use crate::support::{assert_close, seeded};
@@ -25,6 +29,77 @@ proptest! {
     fn exp_and_ln_match_the_standard_library(x in -690.0..690.0f64) {
         assert_close(F64x8::splat(x).exp().0[3] / x.exp(), 1.0, 2e-13);
         assert_close(F64x8::splat(x.exp()).ln().0[5], x, 2e-13);
+    }
+
+    #[test]
+    fn block_fst_matches_the_one_site_estimator(calls in prop::collection::vec([0u32..4, 0u32..3, 0u32..3], 3 * 8), choice in 0..5usize) {
+        let estimator = <Estimator as clap::ValueEnum>::value_variants()[choice];
+        let counts: Vec<[u32; 2]> = calls.iter().map(|[first, mixed, second]| [2 * first + mixed, mixed + 2 * second]).collect();
+        let tally = |lane: usize, population: usize| {
+            let (at, individuals) = (3 * lane + population, calls[3 * lane + population].iter().sum::<u32>());
+            Tally { counts: &counts[at], individuals, ploidy_squares: 4.0 * f64::from(individuals), heterozygotes: calls[at][1].into() }
+        };
+        let (numerators, first_pair) = on_every_path(|| {
+            let (mut tallies, mut terms, mut sums) = ([Tallies::EMPTY; 3], [Terms::EMPTY; 3], [[F64x8::splat(0.0); 3]; 3]);
+            (0..24).for_each(|at| tallies[at % 3].set(at / 3, tally(at / 3, at % 3)));
+            let all = all_populations(estimator, &tallies, &mut terms);
+            add_pairs(estimator, &terms, &mut sums);
+            (all.numerator.0.map(|x| x.is_finite().then_some(x)), sums[0][1].0)
+        });
+        for lane in 0..8 {
+            let numerator = |populations: usize| {
+                let tallies: Vec<Tally> = (0..populations).map(|population| tally(lane, population)).collect();
+                site_fst(estimator, &tallies, &mut Vec::new()).and_then(|site| site.ratio).map(|ratio| ratio.0)
+            };
+            prop_assert_eq!((numerators[lane], first_pair[lane]), (numerator(3), numerator(2).unwrap_or(0.0)));
+        }
+    }
+
+    #[test]
+    fn the_network_sorts_and_counts_runs_as_plain_loops_do(values in prop::collection::vec(prop::array::uniform8(0u8..9), 1..140)) {
+        let (sorted, runs) = on_every_path(|| {
+            let mut lanes: Vec<F64x8> = values.iter().map(|row| Lanes(row.map(f64::from))).collect();
+            network::sort(&Network::of_length(lanes.len()), &mut lanes);
+            (lanes.clone(), network::runs(&lanes))
+        });
+        for lane in 0..8 {
+            let mut plain: Vec<f64> = values.iter().map(|row| row[lane].into()).collect();
+            plain.sort_by(f64::total_cmp);
+            prop_assert_eq!(sorted.iter().map(|row| row.0[lane]).collect::<Vec<_>>(), plain.clone());
+            let mut lengths: Vec<f64> = plain.chunk_by(|a, b| a == b).map(|run| run.len() as f64).collect();
+            let totals = [lengths.len() as f64, lengths.iter().map(|length| length * length).sum()];
+            lengths.extend([0.0; 2]);
+            lengths.sort_by(|a, b| b.total_cmp(a));
+            prop_assert_eq!(runs.map(|figure| figure.0[lane]).to_vec(), [&totals[..], &lengths[..3]].concat());
+        }
+    }
+
+    #[test]
+    fn softmax_matches_its_formula(rows in prop::collection::vec(([-30.0..30.0f64, -5.0..5.0, -5.0..5.0], 0..3usize), 1..20)) {
+        let ((eta, labels), weights): ((Vec<[f64; 3]>, Vec<usize>), _) = (rows.iter().copied().unzip(), [0.5, 0.2, 0.3]);
+        let (loss, slopes) = on_every_path(|| {
+            let mut slopes = vec![0.0; 3 * rows.len()];
+            (dense::softmax_loss(eta.as_flattened(), &labels, &weights, &mut slopes), slopes)
+        });
+        let share = |eta: &[f64; 3], class: usize| eta[class].exp() / eta.iter().map(|eta| eta.exp()).sum::<f64>();
+        assert_close(loss, rows.iter().map(|(eta, label)| -weights[*label] * share(eta, *label).ln()).sum(), 1e-10);
+        for (at, slope) in slopes.into_iter().enumerate() {
+            let (eta, label) = &rows[at / 3];
+            assert_close(slope, weights[*label] * (share(eta, at % 3) - f64::from(at % 3 == *label)), 1e-12);
+        }
+    }
+
+    #[test]
+    fn keys_add_to_the_members_of_each_row(rows in prop::collection::vec(any::<([u64; 2], u64)>(), 0..6)) {
+        let (words, keys): (Vec<[u64; 2]>, Vec<u64>) = rows.iter().copied().unzip();
+        let sums = on_every_path(|| {
+            let mut sums = vec![7; 128];
+            bits::add_keys(words.as_flattened(), &keys, &mut sums);
+            sums
+        });
+        for (bit, sum) in sums.into_iter().enumerate() {
+            prop_assert_eq!(sum, rows.iter().filter(|row| bits::get(&row.0, bit)).fold(7u64, |sum, row| sum.wrapping_add(row.1)));
+        }
     }
 
     #[test]
@@ -147,5 +222,21 @@ fn hmm_matches_the_dense_recursions_in_any_lane_and_chunk() {
         let alone: Vec<Bin> =
             pair.iter().map(|&(y, c)| Bin { differences: [y; LANES], callable: [c; LANES], steps: [0; 2] }).collect();
         assert!(decode(&hmm, &alone, 300).iter().zip(&found).all(|(alone, found)| alone.0[0] == found.0[lane]));
+    }
+}
+
+#[test]
+fn each_way_to_integrate_gives_the_same_bits_on_every_path_and_agrees_with_the_others() {
+    let mut model = Model::new(&crate::environment::stepping_stones(4)).unwrap();
+    model.add_covariate("x", &[1.0, 2.0, 4.0, 3.0], 0.1).unwrap();
+    let scores = [Integration::Refit, Integration::Probe, Integration::Mcmc { iterations: 1_000_000, seed: 1 }].map(
+        |integration| {
+            model.integration = integration;
+            on_every_path(|| model.score(&[(0, 20), (7, 20), (9, 30), (0, 0)], &mut Workspace::default()))
+        },
+    );
+    for other in &scores[1..] {
+        assert_close(other.xtx, scores[0].xtx, 0.08);
+        assert_close(other.associations[0].log10_bf, scores[0].associations[0].log10_bf, 0.02);
     }
 }

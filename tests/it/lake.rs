@@ -135,6 +135,9 @@ fn format_1_opens_whole() {
         let found = bench.run(&["sql", &format!("SELECT * FROM {table}"), "--format", "tsv", "--lake", &lake]).0;
         assert_eq!((found.lines().count() - 1).to_string(), rows, "{table}");
     }
+    assert!(bench.run(&["check", "--lake", &lake]).0.contains("are whole"));
+    bench.run(&["report", "--lake", &lake, "-o", "report.html"]);
+    assert!(bench.read("report.html").contains("coefficient curves"));
     let curves = bench
         .run(&["evaluate", "--model", &data("format-1/model.json"), "--table", "coefficients", "--format", "tsv"])
         .0;

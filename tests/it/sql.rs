@@ -5,10 +5,11 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 use serde_json::json;
 use sqllogictest::{DB, DBOutput, DefaultColumnType, Runner};
 use sweeplake::lake::Job;
+use sweeplake::query::cookbook::{RECIPES, Recipe};
 use sweeplake::table::{Table, assemble};
 use sweeplake::{Error, Lake, Query, Session};
 
-use crate::support::{Bench, vcf};
+use crate::support::{Bench, data, vcf};
 
 #[test]
 fn every_table_has_the_columns_of_its_schema_file() {
@@ -32,7 +33,7 @@ fn every_table_has_the_columns_of_its_schema_file() {
 }
 
 /// A lake of populations x and y. Besides SQL it takes `STORE table query`, which publishes the query's rows as a
-/// result, with null or a filler in the columns that it omits.
+/// result, with null or a filler in the columns that it omits; and `RECIPE name parameter=value…`.
 struct Database {
     session: Session,
     lake: Lake,
@@ -79,6 +80,14 @@ impl DB for Database {
         if let Some((table, sql)) = sql.strip_prefix("STORE ").and_then(|rest| rest.split_once(char::is_whitespace)) {
             return self.store(table, sql).map(|()| DBOutput::StatementComplete(0));
         }
+        if let Some(mut words) = sql.strip_prefix("RECIPE ").map(|rest| rest.split(' ')) {
+            let recipe = Recipe::named(words.next().unwrap())?;
+            let settings: Vec<_> = words
+                .filter_map(|word| word.split_once('='))
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect();
+            return self.run(&recipe.sql(&self.lake.manifest().cohort, &settings)?);
+        }
         let (batch, options) =
             (Query::new(&self.session, &self.lake)?.collect(sql)?, FormatOptions::new().with_null("NULL"));
         let cell = |column, row| ArrayFormatter::try_new(column, &options).unwrap().value(row).to_string();
@@ -94,5 +103,110 @@ fn views_give_the_answers_in_the_slt_files() {
         Runner::new(|| async { Ok(Database::new()) })
             .run_file(file.unwrap().path())
             .unwrap_or_else(|error| panic!("{}", error.display(false)));
+    }
+}
+
+#[test]
+fn every_named_query_is_listed_and_tested() {
+    let (listed, tested) = (Bench::new().sh("sql --list").0, include_str!("../slt/cookbook.slt"));
+    assert_eq!(std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/sql/cookbook")).unwrap().count(), RECIPES.len());
+    for recipe in RECIPES {
+        assert!(
+            listed.contains(recipe.summary()) && tested.contains(&format!("RECIPE {}", recipe.name)),
+            "{}",
+            recipe.name
+        );
+    }
+}
+
+#[test]
+fn own_tables_and_other_lakes_join_the_lake() {
+    let bench = Bench::small();
+    bench.sh("fst");
+    bench.run(&[
+        "scan",
+        &data("fst/small.vcf.gz"),
+        "--popmap",
+        &data("fst/small.popmap.tsv"),
+        "--only",
+        "fst",
+        "--populations",
+        "pop1,pop2",
+        "--lake",
+        "b [1]",
+    ]);
+    let query = |options: &[&str], sql: &str| bench.run(&[&["sql", "--format", "csv", sql], options].concat()).0;
+    for table in [
+        "population,Height,code\npop1,1.5,007\npop2,NA,8\n",
+        "\u{feff}Sites, by height;;\r\n\r\nPopulation;HEIGHT;code\r\npop1;1,5;007\r\npop2;;8\r\n",
+    ] {
+        bench.write("own.csv", table);
+        let joined = query(
+            &["--table", "own=own.csv"],
+            "SELECT population, height * 2 AS twice, code FROM own JOIN populations USING (population) ORDER BY 1",
+        );
+        assert_eq!(joined, "population,twice,code\npop1,3.0,007\npop2,,8\n");
+    }
+    bench.run(&["sql", "SELECT * FROM fst_pairs", "-o", "a [1].parquet"]);
+    assert_eq!(
+        query(&["--table", "saved=a [1].parquet"], "SELECT count(*) AS n FROM saved JOIN fst_pairs USING (fst)"),
+        "n\n6\n"
+    );
+    let both = "SELECT (SELECT count(*) FROM b.fst_pairs) AS pairs, count(*) > 0 AS differ \
+                FROM evidence AS a JOIN b.evidence AS o USING (population, chrom, bin) WHERE a.max_fst <> o.max_fst";
+    assert_eq!(query(&["--attach", "b=b [1]"], both), "pairs,differ\n1,true\n");
+    bench.refuses("sql --table fst=own.csv SELECT(1)", "already a table");
+    bench.write("wide.csv", "a,b\n1,2\n3,4\n5,6,7\n");
+    bench.refuses("sql --table t=wide.csv SELECT(1)", "wide.csv:4");
+}
+
+#[test]
+fn filters_read_only_the_row_groups_that_they_need_and_big_queries_spill() {
+    let bench = Bench::new();
+    let calls = ["0|0 0|1 1|1 0|1", "0|1 1|1 0|0 0|0", "1|0 0|0 0|0 1|0"];
+    let records: Vec<String> = (0..300_000usize)
+        .map(|i| {
+            format!(
+                "{} {} . A T . . . GT {}",
+                1 + i / 150_000,
+                1 + 40 * (i % 150_000) + i * i % 37,
+                calls[i * i % 7 % 3]
+            )
+        })
+        .collect();
+    bench.write("in.vcf", vcf("a b c d", &records.iter().map(String::as_str).collect::<Vec<_>>()));
+    bench.write("map", "a x\nb x\nc y\nd y");
+    bench.sh("scan in.vcf --popmap map --only fst");
+    bench.sh("tsel --features diversity");
+    // The plan reports `row_groups_pruned_statistics=5 total → 1 matched`, and likewise for whole files.
+    let kept = |sql: &str, metric: &str| {
+        let plan = bench.run(&["sql", "--threads", "1", "--format", "json", &format!("EXPLAIN ANALYZE {sql}")]).0;
+        let counts = plan.split(&format!("{metric}_pruned_statistics=")).nth(1).unwrap();
+        counts.split(' ').take(4).filter_map(|word| word.parse().ok()).collect::<Vec<usize>>()
+    };
+    for table in ["fst", "variants", "allele_counts"] {
+        let region = format!("SELECT count(*) FROM {table} WHERE chrom = '2' AND pos BETWEEN 3000000 AND 3001000");
+        let groups = kept(&region, "row_groups");
+        assert!(groups[0] >= 4 && groups[1] <= 2, "{table}: {groups:?}");
+    }
+    assert_eq!(bench.number("SELECT count(*) FROM fst WHERE chrom = '2' AND pos BETWEEN 3000001 AND 3001000"), 25.0);
+    let by_population = "SELECT sum(pi) FROM diversity WHERE population = 'y'";
+    assert!(
+        kept(by_population, "row_groups")[1] == 1
+            && bench.number("SELECT count(DISTINCT population) FROM diversity") == 2.0
+    );
+
+    let sorted = "SELECT * FROM fst ORDER BY p_rank, site DESC";
+    let limited = |sql: &str| bench.run(&["sql", "--memory-limit", "24M", "--threads", "2", "--format", "tsv", sql]).0;
+    assert!(limited(sorted) == bench.run(&["sql", "--format", "tsv", sorted]).0);
+    assert!(
+        limited(&format!("EXPLAIN ANALYZE {sorted}"))
+            .split("spill_count=")
+            .skip(1)
+            .any(|count| !count.starts_with('0'))
+    );
+    for view in ["candidates", "evidence ORDER BY population, chrom, bin"] {
+        let sql = format!("SELECT * FROM {view}");
+        assert!(limited(&sql) == bench.run(&["sql", "--format", "tsv", &sql]).0, "{view}");
     }
 }

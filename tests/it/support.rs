@@ -60,6 +60,33 @@ impl Bench {
         bench
     }
 
+    /// With a simulated chromosome in each of `one.vcf` and `two.vcf`, and a `map` of two populations, x and y.
+    pub fn genome(length: u32) -> Self {
+        let bench = Self::new();
+        for (seed, name) in [(1, "one"), (2, "two")] {
+            bench.sh(&format!(
+                "simulate sweeps --class neutral --haplotypes 24 --length {length} --seed {seed} -o {name}.vcf"
+            ));
+            bench.write(&format!("{name}.vcf"), bench.read(&format!("{name}.vcf")).replace("replicate1", name));
+        }
+        bench.write(
+            "map",
+            (1..=12).map(|number| format!("ind{number} {}\n", if number <= 6 { "x" } else { "y" })).collect::<String>(),
+        );
+        bench
+    }
+
+    /// What a glob would find of a lake's results and models, by their names in it.
+    pub fn results(&self, lake: &str) -> BTreeMap<String, Vec<u8>> {
+        let root = self.path(lake);
+        let files = ["results", "models"]
+            .into_iter()
+            .map(|folder| root.join(folder))
+            .filter(|folder| folder.exists())
+            .flat_map(files_under);
+        files.map(|(path, content)| (path.strip_prefix(&root).unwrap().to_str().unwrap().into(), content)).collect()
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
@@ -109,17 +136,7 @@ impl Bench {
     }
 
     pub fn files(&self) -> BTreeMap<PathBuf, Vec<u8>> {
-        let (mut files, mut folders) = (BTreeMap::new(), vec![self.0.path().to_owned()]);
-        while let Some(folder) = folders.pop() {
-            for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
-                if path.is_dir() {
-                    folders.push(path);
-                } else {
-                    files.insert(path.clone(), std::fs::read(path).unwrap());
-                }
-            }
-        }
-        files
+        files_under(self.0.path().into())
     }
 
     #[track_caller]
@@ -168,4 +185,18 @@ pub fn edit_vcf(text: &str, mut edit: impl FnMut(&mut i64, &mut [String]) -> boo
         keep.then(|| fields.join("\t") + "\n")
     };
     text.lines().filter_map(line).collect()
+}
+
+fn files_under(root: PathBuf) -> BTreeMap<PathBuf, Vec<u8>> {
+    let (mut files, mut folders) = (BTreeMap::new(), vec![root]);
+    while let Some(folder) = folders.pop() {
+        for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+            if path.is_dir() {
+                folders.push(path);
+            } else {
+                files.insert(path.clone(), std::fs::read(path).unwrap());
+            }
+        }
+    }
+    files
 }

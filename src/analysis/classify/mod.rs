@@ -12,15 +12,16 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use operator::{Scanner, probability_column};
-use snps::SnpReader;
+use snps::{SnpReader, Tally};
+use training::Trained;
 
 use super::panel::{Haplotype, Panel, Picker};
 use super::rates::ResolvedRates;
+use super::selection::Cut;
 use super::{Rates, Reuse, Step, Study};
 use crate::error::require;
-use crate::flow::Spill;
 use crate::kernel::random::stream;
-use crate::lake::{Output, fingerprint};
+use crate::lake::{Output, Units, fingerprint};
 use crate::method::trendsetter::{Classifier, Needs, StatisticSet};
 use crate::replicates::read_model;
 use crate::table::{Columns, SEGMENT_BP, Table, repeated};
@@ -92,8 +93,8 @@ impl Study<'_> {
         method["model"] = json!(given.map(|classifier| fingerprint(&classifier.model)));
         self.each_population("classify", |study, population| {
             let job = study.job("classify", Some(population), method.clone());
-            study.perform(job, reuse, |study, output| {
-                study.classify_population(population, given, options, &rates, output)
+            study.perform_in_units(job, reuse, |study, output, units| {
+                study.classify_population(population, given, options, &rates, output, units)
             })
         })
     }
@@ -105,6 +106,7 @@ impl Study<'_> {
         options: &ClassifyOptions,
         rates: &ResolvedRates,
         output: &mut Output,
+        units: &Units,
     ) -> Result<Value> {
         let (survey, name, seed) =
             (self.survey(options.allow_sparse)?, &self.selection.cohort.populations[population], self.session.seed);
@@ -132,42 +134,36 @@ impl Study<'_> {
         let picker = Picker::new(&haplotypes, survey.profiles.len());
         let mut reader = SnpReader { survey, picker, min_minor_count, polarise: needs.ancestral, seed };
 
-        let observed = self.observe(&reader, !needs.diploids)?;
-        let tally = observed.tally;
-        if tally.unpolarised * 9 > tally.kept {
-            return Err(Error::Unsupported(
-                "these statistics need the ancestral allele, and over a tenth of the SNPs lack INFO/AA".into(),
-            ));
-        }
-        if observed.longest <= 2 * needs.snps as u64 {
-            let needed = 2 * needs.snps + 1;
-            return Err(Error::Unsupported(format!(
-                "it needs {needed} usable SNPs on one chromosome, and the most is {}",
-                observed.longest
-            )));
-        }
-        let (classifier, mut summary) = match given {
-            Some(classifier) => (classifier.clone(), json!({})),
-            None => {
-                let (model, summary) =
-                    self.train_for(name, &mut reader, observed, statistics, options, rates, output)?;
-                (Classifier::new(model, &[])?, summary)
+        let (tally, trained): (Tally, Option<Trained>) = units.fit(&output.work, || {
+            let observed = self.observe(&reader, !needs.diploids)?;
+            observed.require_enough(needs)?;
+            let tally = observed.tally;
+            let train = || self.train_for(name, reader.clone(), observed, statistics, options, rates);
+            Ok((tally, given.is_none().then(train).transpose()?))
+        })?;
+        let mut summary = json!({});
+        let classifier = match (given, trained) {
+            (_, Some(trained)) => {
+                (reader.min_minor_count, summary) = (trained.min_minor_count, trained.write(name, output)?);
+                Classifier::new(trained.model, &[])?
             }
+            (given, None) => given.cloned().ok_or_else(|| Error::Lake("a stored fit has no model".into()))?,
         };
         output.model(&classifier.model)?;
         summary["haplotypes"] = json!(haplotypes.len());
         summary["statistics"] = json!(classifier.model.statistics);
         summary["snps"] = json!({ "used": tally.kept, "too_missing": tally.too_missing, "unpolarised": tally.unpolarised, "alleles_filled": tally.filled });
         let classifier = Arc::new(classifier.with_neutral_prior(options.prior));
-        self.write_sweeps(Scanner { population: name.clone(), reader, classifier }, &mut summary, output)?;
+        self.write_sweeps(Scanner { population: name.clone(), reader, classifier }, &mut summary, output, units)?;
         Ok(summary)
     }
 
-    fn write_sweeps(&self, scanner: Scanner, summary: &mut Value, output: &mut Output) -> Result<()> {
+    fn write_sweeps(&self, scanner: Scanner, summary: &mut Value, output: &mut Output, units: &Units) -> Result<()> {
         let (name, classifier, contigs) =
             (scanner.population.clone(), scanner.classifier.clone(), scanner.reader.survey.contigs.len());
         let progress = self.session.progress(format!("{name}: classifying"), self.selection.rows());
-        let spill = Spill::write(self.session, &self.selection.through(scanner, &progress)?, output.work.path())?;
+        let calls = self.map_units((output, units), "calls", Cut::Chromosomes, &progress, |_| scanner.clone())?;
+        let (spill, _) = calls.ok_or(Error::Deferred { fitted: true })?;
         drop(progress);
 
         let (mut focals, mut sweeps, mut segments, mut classified, mut last) = (0u64, 0u64, 0, 0, (String::new(), 0));

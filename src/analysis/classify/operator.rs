@@ -23,7 +23,7 @@ pub(super) fn probability_column(index: usize) -> String {
     format!("probability_{index}")
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Scanner {
     pub population: String,
     pub reader: SnpReader,

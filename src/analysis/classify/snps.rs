@@ -35,7 +35,7 @@ pub(super) struct Snps {
     pub tally: Tally,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(super) struct Tally {
     pub kept: u64,
     pub too_missing: u64,

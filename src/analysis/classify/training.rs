@@ -1,6 +1,7 @@
 //! Trains a population's own classifier: a model from the wrong history calls most of a genome a sweep.
 
 use indicatif::ProgressBar;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::ClassifyOptions;
@@ -11,7 +12,7 @@ use crate::analysis::tmrca::write_history;
 use crate::flow::each_batch;
 use crate::lake::Output;
 use crate::method::trendsetter::{
-    Examples, FittedHistory, LAGS, LinkageDecay, Model, Penalty, Settings, StatisticSet, fit_history,
+    Classifier, Evaluation, Examples, LAGS, LinkageDecay, Model, Needs, Penalty, Settings, StatisticSet, fit_history,
     fit_recombination, train,
 };
 use crate::session::compute;
@@ -33,6 +34,38 @@ pub(super) struct Observed {
     pub tally: Tally,
     /// The most SNPs on one contig.
     pub longest: u64,
+}
+
+impl Observed {
+    pub fn require_enough(&self, needs: Needs) -> Result<()> {
+        if self.tally.unpolarised * 9 > self.tally.kept {
+            return Err(Error::Unsupported(
+                "these statistics need the ancestral allele, and over a tenth of the SNPs lack INFO/AA".into(),
+            ));
+        }
+        if self.longest <= 2 * needs.snps as u64 {
+            let needed = 2 * needs.snps + 1;
+            return Err(Error::Unsupported(format!(
+                "it needs {needed} usable SNPs on one chromosome, and the most is {}",
+                self.longest
+            )));
+        }
+        Ok(())
+    }
+}
+
+/// A population's own model, and what shows how far it can be trusted.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Trained {
+    pub model: Model,
+    /// Any frequency filter that the data show.
+    pub min_minor_count: usize,
+    recombination_rate: f64,
+    epochs: Vec<(f64, f64)>,
+    /// The minor allele count or distance, and the observed and simulated value there.
+    spectrum: Vec<(usize, f64, f64)>,
+    linkage: Vec<(usize, Option<f64>, Option<f64>)>,
+    checks: Evaluation,
 }
 
 impl Study<'_> {
@@ -74,19 +107,22 @@ impl Study<'_> {
         Ok(Observed { tally: snps.tally, ..observed })
     }
 
-    /// Fits the history and the recombination rate, simulates every class under them, and trains on that. The reader
-    /// takes on any frequency filter that the data show.
-    #[allow(clippy::too_many_arguments)]
+    /// Fits the history and the recombination rate, simulates every class under them, and trains on that.
     pub(super) fn train_for(
         &self,
         name: &str,
-        reader: &mut SnpReader,
+        mut reader: SnpReader,
         mut observed: Observed,
         statistics: StatisticSet,
         options: &ClassifyOptions,
         rates: &ResolvedRates,
-        output: &mut Output,
-    ) -> Result<(Model, Value)> {
+    ) -> Result<Trained> {
+        let mut classes = Class::THREE.to_vec();
+        classes.extend([Class::LinkedHard, Class::LinkedSoft].into_iter().filter(|_| options.linked));
+        // The matrix of features can be twice its size while it grows.
+        let features =
+            options.replicates as usize * classes.len() * statistics.curves().len() * statistics.geometry.points;
+        self.session.require_memory("training the classifier", 2 * features * size_of::<f32>())?;
         let (n, tally, seed, phased) =
             (reader.picker.count, observed.tally, self.session.seed, !statistics.needs().diploids);
         let fitting = self.session.progress(format!("{name}: fitting the history"), 0);
@@ -99,7 +135,7 @@ impl Study<'_> {
                 history.min_minor_count
             ));
             reader.min_minor_count = history.min_minor_count;
-            observed = self.observe(reader, phased)?;
+            observed = self.observe(&reader, phased)?;
         }
         let (usual, scale) = (Scenario::default(), history.time_scale);
         // Bases that hold as many SNPs as one does in humans.
@@ -128,56 +164,76 @@ impl Study<'_> {
         let linkage = linkage.map_err(unsupported)?;
         drop(fitting);
 
-        let mut classes = Class::THREE.to_vec();
-        classes.extend([Class::LinkedHard, Class::LinkedSoft].into_iter().filter(|_| options.linked));
+        let fresh = options.replicates.div_ceil(10);
         let progress = self
             .session
-            .progress(format!("{name}: simulating and training"), options.replicates * classes.len() as u64);
-        let model = compute(|| {
-            let examples =
-                Examples::simulate(statistics, &scenario, &classes, options.replicates, seed, &|| progress.inc(1))
-                    .map_err(unsupported)?;
-            train(examples, Settings { penalty: Some(Penalty::default()), ..Settings::default() }, &|| {})
-        })?;
+            .progress(format!("{name}: simulating and training"), (options.replicates + fresh) * classes.len() as u64);
+        let simulate = |replicates, seed| {
+            Examples::simulate(statistics.clone(), &scenario, &classes, replicates, seed, &|| progress.inc(1))
+                .map_err(unsupported)
+        };
+        let examples = compute(|| simulate(options.replicates, seed))?;
+        let settings = Settings { penalty: Some(Penalty::default()), ..Settings::default() };
+        // The seed's complement gives other replicates.
+        let (model, fresh) = rayon::join(|| train(examples, settings, &|| {}), || simulate(fresh, !seed));
+        let classifier = Classifier::new(model?, &[])?;
 
-        let epochs: Vec<(f64, f64)> =
-            history.demography.epochs().iter().map(|epoch| (epoch.start, epoch.size)).collect();
-        write_history(output, name, "spectrum", &epochs)?;
-        let mut summary = write_fit(output, name, &history, &observed.linkage, &linkage)?;
-        summary["recombination_rate"] = json!(scenario.recombination_rate);
-        summary["min_minor_count"] = json!(history.min_minor_count);
-        Ok((model, summary))
+        let counts = history.min_minor_count..history.observed.len();
+        let totals = (
+            history.observed[counts.clone()].iter().sum::<u64>() as f64,
+            history.expected[counts.clone()].iter().sum::<f64>(),
+        );
+        let finite = |mean: f64| mean.is_finite().then_some(mean);
+        Ok(Trained {
+            checks: Evaluation::new(&classifier, &fresh?)?,
+            model: classifier.model,
+            min_minor_count: history.min_minor_count,
+            recombination_rate: scenario.recombination_rate,
+            epochs: history.demography.epochs().iter().map(|epoch| (epoch.start, epoch.size)).collect(),
+            spectrum: counts
+                .map(|count| (count, history.observed[count] as f64 / totals.0, history.expected[count] / totals.1))
+                .collect(),
+            linkage: (0..LAGS.len())
+                .map(|lag| (LAGS[lag], finite(observed.linkage.means()[lag]), finite(linkage.means()[lag])))
+                .collect(),
+        })
     }
 }
 
-/// Writes the table `sweep_fit`, and returns how far apart its two columns are.
-fn write_fit(
-    output: &mut Output,
-    name: &str,
-    history: &FittedHistory,
-    observed: &LinkageDecay,
-    simulated: &LinkageDecay,
-) -> Result<Value> {
-    let counts = history.min_minor_count..history.observed.len();
-    let totals = (
-        history.observed[counts.clone()].iter().sum::<u64>() as f64,
-        history.expected[counts.clone()].iter().sum::<f64>(),
-    );
-    let spectrum = counts.map(|count| {
-        ("spectrum", count, history.observed[count] as f64 / totals.0, history.expected[count] / totals.1)
-    });
-    let linkage = (0..LAGS.len()).map(|lag| ("ld", LAGS[lag], observed.means()[lag], simulated.means()[lag]));
-    let rows: Vec<_> = spectrum.clone().chain(linkage.clone()).collect();
-    let batch = Table::SweepFit.batch(vec![
-        repeated(name, rows.len()),
-        texts(rows.iter().map(|row| row.0)),
-        integers(rows.iter().map(|row| row.1 as i64)),
-        floats(rows.iter().map(|row| row.2)),
-        floats(rows.iter().map(|row| row.3)),
-    ])?;
-    output.table(Table::SweepFit, &batch)?;
-    Ok(json!({
-        "spectrum_distance": spectrum.map(|row| (row.2 - row.3).abs() / 2.0).sum::<f64>(),
-        "ld_ratio": linkage.clone().map(|row| row.2).sum::<f64>() / linkage.map(|row| row.3).sum::<f64>(),
-    }))
+impl Trained {
+    /// Writes the tables `histories`, `sweep_fit` and `classifier_checks`, and returns a summary of them.
+    pub fn write(&self, name: &str, output: &mut Output) -> Result<Value> {
+        write_history(output, name, "spectrum", &self.epochs)?;
+        let spectrum =
+            self.spectrum.iter().map(|&(count, observed, simulated)| ("spectrum", count, observed, simulated));
+        let linkage =
+            self.linkage.iter().filter_map(|&(lag, observed, simulated)| Some(("ld", lag, observed?, simulated?)));
+        let rows: Vec<_> = spectrum.clone().chain(linkage.clone()).collect();
+        let fit = Table::SweepFit.batch(vec![
+            repeated(name, rows.len()),
+            texts(rows.iter().map(|row| row.0)),
+            integers(rows.iter().map(|row| row.1 as i64)),
+            floats(rows.iter().map(|row| row.2)),
+            floats(rows.iter().map(|row| row.3)),
+        ])?;
+        output.table(Table::SweepFit, &fit)?;
+
+        let (classes, replicates) = (&self.model.classes, &self.checks.replicates);
+        let rows =
+            || (0..replicates.len()).flat_map(|replicate| (0..classes.len()).map(move |class| (replicate, class)));
+        let checks = Table::ClassifierChecks.batch(vec![
+            repeated(name, replicates.len() * classes.len()),
+            integers(rows().map(|(replicate, _)| replicate as i64)),
+            texts(rows().map(|(replicate, _)| classes[replicates[replicate].0].as_str())),
+            texts(rows().map(|(_, class)| classes[class].as_str())),
+            floats(rows().map(|(replicate, class)| replicates[replicate].1[class])),
+        ])?;
+        output.table(Table::ClassifierChecks, &checks)?;
+        Ok(json!({
+            "spectrum_distance": spectrum.map(|row| (row.2 - row.3).abs() / 2.0).sum::<f64>(),
+            "ld_ratio": linkage.clone().map(|row| row.2).sum::<f64>() / linkage.map(|row| row.3).sum::<f64>(),
+            "recombination_rate": self.recombination_rate,
+            "min_minor_count": self.min_minor_count,
+        }))
+    }
 }

@@ -3,20 +3,23 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, RecordBatch};
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use rayon::prelude::*;
 
+use super::Design;
 use crate::Result;
+use crate::analysis::Selection;
 use crate::flow::{Emit, Operator, map_batches};
+use crate::import::typed::SiteList;
 use crate::kernel::summary::argmax;
 use crate::lake::Batches;
 use crate::method::bayenv::{Association, Counts, Model, Scores, Workspace, is_polymorphic, minor_frequency};
 use crate::sites::{AlleleCounts, Alleles};
-use crate::table::{Table, assemble, floats, texts};
+use crate::table::{Columns, Table, assemble, booleans, floats, integers, texts, value};
 
 /// The columns of `bayes_factors` that the operator gives once for each covariate.
-pub(super) const PER_COVARIATE: [&str; 4] = ["log10_bf", "beta", "beta_sd", "converged"];
+pub(super) const PER_COVARIATE: [&str; 5] = ["log10_bf", "beta", "beta_sd", "mc_error", "converged"];
 
 pub(super) fn column(field: &str, covariate: usize) -> String {
     format!("{field}_{covariate}")
@@ -28,10 +31,50 @@ pub(super) struct Frequencies {
     pub populations: Vec<usize>,
     pub all_populations: usize,
     /// Model the first allele, as BayPass and Bayenv do, and not the commonest of the others.
-    pub first_allele: bool,
+    first_allele: bool,
+    controls: Option<Arc<SiteList>>,
+    panels: Option<Arc<SiteList>>,
+}
+
+/// A site's panel, as an index of [`Design::panel_names`], and whether it is a control.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Role {
+    pub panel: usize,
+    pub control: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Panel {
+    pub name: Option<String>,
+    /// `None` if it has no polymorphic site.
+    pub model: Option<Model>,
+    /// Whether the fit of its Ω did.
+    pub converged: bool,
 }
 
 impl Frequencies {
+    pub fn new(selection: &Selection, design: &Design) -> Self {
+        Self {
+            populations: selection.populations.clone(),
+            all_populations: selection.cohort.populations.len(),
+            first_allele: selection.cohort.has_only_counts(),
+            controls: design.controls.clone(),
+            panels: design.panels.clone(),
+        }
+    }
+
+    pub fn roles(&self, batch: &RecordBatch) -> Result<Vec<Role>> {
+        let (ids, chroms, positions) = (batch.texts("id")?, batch.texts("chrom")?, batch.integers("pos")?);
+        let role = |row: usize| {
+            let find = |list: &Arc<SiteList>| list.find(value(ids, row), chroms.value(row), positions[row]);
+            Role {
+                panel: self.panels.as_ref().and_then(find).map_or(0, |label| label + 1),
+                control: self.controls.as_ref().is_none_or(|controls| find(controls).is_some()),
+            }
+        };
+        Ok((0..batch.num_rows()).map(role).collect())
+    }
+
     /// Every site's counts, end to end, and its allele's index.
     #[allow(clippy::type_complexity)]
     pub fn read(&self, batch: &RecordBatch) -> Result<(Vec<(u32, u32)>, Vec<usize>)> {
@@ -56,7 +99,7 @@ impl Frequencies {
 #[derive(Clone, Debug)]
 pub struct EnvOperator {
     pub(super) frequencies: Frequencies,
-    pub(super) model: Arc<Model>,
+    pub(super) panels: Arc<[Panel]>,
     pub(super) covariates: usize,
 }
 
@@ -68,8 +111,14 @@ impl EnvOperator {
             populations: (0..all_populations).collect(),
             all_populations,
             first_allele: cohort.has_only_counts(),
+            controls: None,
+            panels: None,
         };
-        Self { frequencies, covariates: model.covariates(), model: Arc::new(model) }
+        Self {
+            frequencies,
+            covariates: model.covariates(),
+            panels: [Panel { name: None, model: Some(model), converged: true }].into(),
+        }
     }
 
     fn output(&self) -> SchemaRef {
@@ -78,44 +127,62 @@ impl EnvOperator {
             |name: &str| factors.fields().iter().find(|field| field.name() == name).map(|field| Field::clone(field));
         let each = (0..self.covariates)
             .flat_map(|index| PER_COVARIATE.map(|name| named(name).map(|field| field.with_name(column(name, index)))));
-        let shared = Table::Xtx.without(&["p_rank", "run"]);
-        let fields =
-            shared.fields().iter().map(|field| Field::clone(field)).chain(named("allele")).chain(each.flatten());
+        let shared = Table::Xtx.without(&["p_rank", "compared", "run"]);
+        let role = [Field::new("panel_index", DataType::Int64, false), Field::new("control", DataType::Boolean, false)];
+        let fields = shared
+            .fields()
+            .iter()
+            .map(|field| Field::clone(field))
+            .chain(named("allele"))
+            .chain(each.flatten())
+            .chain(role);
         Arc::new(Schema::new(fields.collect::<Vec<_>>()))
     }
 
     fn score(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         let (counts, chosen) = self.frequencies.read(batch)?;
         let sites = || counts.chunks_exact(self.frequencies.populations.len());
+        let roles = self.frequencies.roles(batch)?;
         // Rare variants, and neighbours in linkage, repeat the same counts.
-        let (mut places, mut distinct): (HashMap<&Counts, usize>, Vec<&Counts>) = Default::default();
-        let mut place = |site| {
-            *places.entry(site).or_insert_with(|| {
-                distinct.push(site);
+        let (mut known, mut distinct) = (HashMap::new(), Vec::<(&Model, &Counts)>::new());
+        let place = |(site, role): (_, &Role)| {
+            let model = self.panels[role.panel].model.as_ref().filter(|_| is_polymorphic(site))?;
+            Some(*known.entry((role.panel, site)).or_insert_with(|| {
+                distinct.push((model, site));
                 distinct.len() - 1
-            })
+            }))
         };
-        let places: Vec<Option<usize>> = sites().map(|site| is_polymorphic(site).then(|| place(site))).collect();
+        let places: Vec<Option<usize>> = sites().zip(&roles).map(place).collect();
         let scores: Vec<Scores> =
-            distinct.par_iter().map_init(Workspace::default, |work, site| self.model.score(site, work)).collect();
+            distinct.par_iter().map_init(Workspace::default, |work, (model, site)| model.score(site, work)).collect();
         let scores = || places.iter().map(|place| place.map(|place| &scores[place]));
 
-        let alleles = Alleles::new(batch)?;
-        let flags =
-            |flags: &mut dyn Iterator<Item = Option<bool>>| Arc::new(flags.collect::<BooleanArray>()) as ArrayRef;
+        let (alleles, panels) = (Alleles::new(batch)?, || roles.iter().map(|role| &self.panels[role.panel]));
+        let converged = |own: &dyn Fn(&Scores) -> bool| {
+            booleans(scores().zip(panels()).map(|(scores, panel)| scores.map(|scores| own(scores) && panel.converged)))
+        };
         let mut columns = vec![
             ("allele".to_owned(), texts(chosen.iter().enumerate().map(|(row, &allele)| alleles.of(row).nth(allele)))),
             ("maf".into(), floats(sites().zip(&places).map(|(site, place)| place.map(|_| minor_frequency(site))))),
             ("xtx".into(), floats(scores().map(|scores| scores.map(|scores| scores.xtx)))),
-            ("converged".into(), flags(&mut scores().map(|scores| scores.map(|scores| scores.converged)))),
+            ("converged".into(), converged(&|scores| scores.converged)),
+            ("r_hat".into(), floats(scores().map(|scores| Some(scores?.diagnostics?.r_hat)))),
+            ("mc_error".into(), floats(scores().map(|scores| Some(scores?.diagnostics?.error)))),
+            ("panel".into(), texts(panels().map(|panel| panel.name.as_deref()))),
+            ("panel_index".into(), integers(roles.iter().map(|role| role.panel as i64))),
+            ("control".into(), booleans(roles.iter().map(|role| Some(role.control)))),
         ];
         for index in 0..self.covariates {
-            let associations = || scores().map(move |scores| scores.map(|scores| scores.associations[index]));
-            let numbers =
-                |field: fn(Association) -> f64| floats(associations().map(|association| association.map(field)));
-            let converged =
-                flags(&mut associations().map(|association| association.map(|association| association.converged)));
-            let values = [numbers(|a| a.log10_bf), numbers(|a| a.beta), numbers(|a| a.beta_sd), converged];
+            let numbers = |field: fn(Association) -> Option<f64>| {
+                floats(scores().map(|scores| field(scores?.associations[index])))
+            };
+            let values = [
+                numbers(|a| Some(a.log10_bf)),
+                numbers(|a| Some(a.beta)),
+                numbers(|a| Some(a.beta_sd)),
+                numbers(|a| Some(a.diagnostics?.error)),
+                converged(&|scores| scores.associations[index].converged),
+            ];
             columns.extend(PER_COVARIATE.map(|field| column(field, index)).into_iter().zip(values));
         }
         assemble(
@@ -140,6 +207,15 @@ impl Operator for EnvOperator {
     }
 
     fn run(&self, input: Batches, emit: Emit) -> Result<()> {
-        map_batches(input, emit, |batch| self.score(batch))
+        // With many covariates a whole batch's scores would be large.
+        let rows = ((1 << 19) / self.covariates.max(1)).max(1);
+        let pieces = input.flat_map(move |batch| match batch {
+            Ok(batch) => (0..batch.num_rows())
+                .step_by(rows)
+                .map(|at| Ok(batch.slice(at, rows.min(batch.num_rows() - at))))
+                .collect(),
+            Err(error) => vec![Err(error)],
+        });
+        map_batches(Box::new(pieces), emit, |batch| self.score(batch))
     }
 }

@@ -10,7 +10,6 @@ mod times;
 use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use indicatif::ProgressBar;
 use serde::Serialize;
@@ -23,12 +22,13 @@ use times::Tabulator;
 
 use super::panel::{Haplotype, Picker};
 use super::rates::ResolvedRates;
+use super::selection::Cut;
 use super::{Rates, Reuse, Step, Study};
-use crate::flow::{Spill, each_batch};
+use crate::flow::each_batch;
 use crate::kernel::bits;
 use crate::kernel::smc::{Bin, LANES};
 use crate::kernel::summary::thin;
-use crate::lake::Output;
+use crate::lake::{Output, Units};
 use crate::method::tsel::{Hmm, Stretch, learn};
 use crate::session::compute;
 use crate::table::{Table, floats, repeated};
@@ -99,9 +99,14 @@ impl Study<'_> {
 
     pub(super) fn tmrca_of(&mut self, population: usize, source: &TimeSource, reuse: Reuse) -> Result<Step> {
         let TimeSource { options, rates, method } = source;
-        self.perform(self.job("tmrca", Some(population), method.clone()), reuse, |study, output| match &options.times {
+        let job = self.job("tmrca", Some(population), method.clone());
+        if options.times.is_none() && options.trees.is_empty() {
+            return self.perform_in_units(job, reuse, |study, output, units| {
+                study.infer_times(population, options, rates, output, units)
+            });
+        }
+        self.perform(job, reuse, |study, output| match &options.times {
             Some(path) => study.times_from_table(path, population, options, output),
-            None if options.trees.is_empty() => study.infer_times(population, options, rates, output),
             None => study.times_from_trees(population, options, output),
         })
     }
@@ -112,6 +117,7 @@ impl Study<'_> {
         options: &TmrcaOptions,
         rates: &ResolvedRates,
         output: &mut Output,
+        units: &Units,
     ) -> Result<Value> {
         let (survey, cohort) = (self.survey(options.allow_sparse)?, self.selection.cohort.clone());
         let (name, heterozygosity) = (cohort.populations[population].clone(), survey.heterozygosity(population));
@@ -150,18 +156,29 @@ impl Study<'_> {
             format!("{name}: coalescence times of {} pairs", decoder.pairs.len()),
             self.selection.rows() * tables.len() as u64,
         );
-        let mut rounds = 0;
-        if !options.no_learning {
+        // Each pair's observations and times for a chunk, in each partition at work.
+        self.session.require_memory("decoding these pairs", decoder.pairs.len() * BINS * 16 * self.session.width())?;
+        let rounds;
+        (decoder.hmm, rounds) = units.fit(&output.work, || {
+            if options.no_learning {
+                return Ok((decoder.hmm.clone(), 0));
+            }
             let stretches = self.em_sample(&decoder)?;
             let learnt = compute(|| learn(&decoder.hmm, &stretches, !rates.recombination_given));
-            (decoder.hmm, rounds) = (learnt.hmm, learnt.log_likelihoods.len() - 1);
-        }
+            Ok((learnt.hmm, learnt.log_likelihoods.len() - 1))
+        })?;
+        let mut masked = None;
         for &table in tables {
-            (decoder.tabulator.table, decoder.masked) = (table, Arc::default());
-            let spill =
-                Spill::write(self.session, &self.selection.through(decoder.clone(), &progress)?, output.work.path())?;
-            output.table_of(table, spill.read())?;
+            decoder.tabulator.table = table;
+            let operator = |masked| Decoder { masked, ..decoder.clone() };
+            if let Some((spill, chunks)) =
+                self.map_units((output, units), table.name(), Cut::Chromosomes, &progress, operator)?
+            {
+                compute(|| output.table_of(table, spill.read()))?;
+                masked = Some(chunks);
+            }
         }
+        let masked = masked.ok_or(Error::Deferred { fitted: true })?;
         drop(progress);
 
         let hmm = &decoder.hmm;
@@ -169,7 +186,7 @@ impl Study<'_> {
         epochs.dedup_by_key(|epoch| epoch.1);
         write_history(output, &name, "tmrca", &epochs)?;
         output.model(hmm)?;
-        let homozygous_bp = decoder.masked.load(Ordering::Relaxed) * BINS as u64 * u64::from(hmm.bin_bp);
+        let homozygous_bp = masked * BINS as u64 * u64::from(hmm.bin_bp);
         if homozygous_bp > 0 {
             self.session.notice(format!(
                 "{name}: left out {:.1} Mb of individuals' long runs of homozygosity",

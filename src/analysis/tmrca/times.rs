@@ -9,7 +9,8 @@ use rayon::prelude::*;
 use super::chunk::BINS;
 use crate::Result;
 use crate::analysis::panel::Haplotype;
-use crate::kernel::lanes::F32x16;
+use crate::kernel::lanes::{F32x16, F64x8};
+use crate::kernel::network::{Network, sorted_exp};
 use crate::kernel::smc::LANES;
 use crate::lake::Cohort;
 use crate::method::tsel::{FEATURES, locus_features};
@@ -80,13 +81,27 @@ impl Tabulator {
     }
 
     fn features(&self, times: &Times) -> Result<RecordBatch> {
-        let locus = |present: &mut Vec<f64>, &(_, at): &(i64, usize)| {
-            let logs = times.log_times.iter().flat_map(|group| group[at].0).take(self.pairs.len());
-            present.clear();
-            present.extend(logs.filter(|log| !log.is_nan()).map(|log| f64::from(log.exp())));
-            locus_features(present, self.pairs.len())
+        let eight = |(lanes, present): &mut (Vec<F64x8>, Vec<f64>), loci: &[(i64, usize)]| {
+            lanes.resize(times.log_times.len() * LANES, F64x8::splat(0.0));
+            for (lane, &(_, at)) in loci.iter().enumerate() {
+                for (lanes, group) in lanes.chunks_exact_mut(LANES).zip(&times.log_times) {
+                    // A missing time sorts last.
+                    lanes.iter_mut().zip(group[at].0).for_each(|(lanes, log)| lanes.0[lane] = log.min(f32::MAX).into());
+                }
+            }
+            let lanes = &mut lanes[..self.pairs.len()];
+            sorted_exp(&Network::of_length(lanes.len()), lanes);
+            let locus = |lane: usize| {
+                present.clear();
+                present.extend(
+                    lanes[..lanes.partition_point(|times| times.0[lane] < 1e300)].iter().map(|times| times.0[lane]),
+                );
+                locus_features(present, self.pairs.len())
+            };
+            (0..loci.len()).map(locus).collect::<Vec<_>>()
         };
-        let loci: Vec<Option<[f64; 15]>> = times.loci.par_iter().with_min_len(64).map_init(Vec::new, locus).collect();
+        let loci: Vec<Option<[f64; 15]>> =
+            times.loci.par_chunks(8).with_min_len(8).map_init(Default::default, eight).flatten_iter().collect();
         let mut columns = vec![repeated(&self.population, loci.len())];
         columns.extend(Self::spans(times, times.loci.iter().map(|&(locus, _)| (locus, locus))));
         columns.extend(

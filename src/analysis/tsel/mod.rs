@@ -21,7 +21,7 @@ use crate::error::require;
 use crate::flow::{Emit, OperatorExec, Ranker, Spill, source};
 use crate::import::typed::read_bed;
 use crate::kernel::summary::thin;
-use crate::lake::{Output, StoredFile, fingerprint};
+use crate::lake::{Output, fingerprint};
 use crate::method::tsel::{Fit, FitOptions};
 use crate::region::Mask;
 use crate::session::compute;
@@ -106,12 +106,12 @@ impl Study<'_> {
                     .lake
                     .manifest()
                     .outcome(step.analysis, &job.run, Some(&name))
-                    .filter(|_| !matches!(step.status, Status::Skipped(_)));
+                    .filter(|_| !matches!(step.status, Status::Skipped(_) | Status::Deferred { .. }));
                 let Some((made, file)) = made.and_then(|made| Some((made, made.file(table)?))) else {
                     return Ok(Step { analysis: "tsel", ..step });
                 };
                 job.needs.push(made.fingerprint.clone());
-                Loci::stored(table, StoredFile::open(&study.lake.root().join(file))?)
+                Loci::stored(table, study.lake.stored(file)?)
             };
             study.perform(job, reuse, |study, output| {
                 study.score_windows(&name, loci, reference.as_ref(), options, output)
@@ -123,8 +123,17 @@ impl Study<'_> {
     fn results_named_in(&self, sql: &str) -> Vec<String> {
         let sql = sql.to_lowercase();
         let named = |name: &str| sql.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name);
-        let through_view =
-            ["evidence", "candidates", "within_segments", "between_segments", "sweep_sharing"].into_iter().any(named);
+        let through_view = [
+            "evidence",
+            "candidates",
+            "within_segments",
+            "between_segments",
+            "regions",
+            "sweep_segments",
+            "sweep_sharing",
+        ]
+        .into_iter()
+        .any(named);
         let results = self.lake.manifest().results.iter().filter(|outcome| outcome.analysis != "tsel");
         let read = results.filter(|outcome| {
             through_view || Table::ALL.iter().any(|&table| named(table.name()) && outcome.file(table).is_some())

@@ -25,6 +25,16 @@ pub struct Covariates {
 /// The table has a header and a row for each population, or the same transposed. BayPass's and Bayenv's own files,
 /// with a row of numbers for each covariate and no names, are taken in the lake's order.
 pub fn read_covariates(path: &Path, populations: &[String], chosen: &[usize]) -> Result<Covariates> {
+    read_by_population(path, populations, chosen, true)
+}
+
+/// As [`read_covariates`], but a column may be constant unless it `must_vary`.
+pub fn read_by_population(
+    path: &Path,
+    populations: &[String],
+    chosen: &[usize],
+    must_vary: bool,
+) -> Result<Covariates> {
     let known: HashSet<&str> = populations.iter().map(String::as_str).collect();
     let score = |cells: &[String]| {
         let named = cells.len() >= 2 && cells.iter().any(|cell| known.contains(cell.as_str()));
@@ -112,7 +122,7 @@ pub fn read_covariates(path: &Path, populations: &[String], chosen: &[usize]) ->
         })
     };
     let wanted: Vec<&Row> = chosen.iter().map(find).collect::<Result<_>>()?;
-    named_columns(&sheet, &header, name_column, &wanted)
+    named_columns(&sheet, &header, name_column, &wanted, must_vary)
 }
 
 /// Among the rows above the first population: the last that names the population column, or else the widest of words.
@@ -132,7 +142,13 @@ fn transposed(rows: &[Row]) -> Vec<Row> {
     names.enumerate().map(column).collect()
 }
 
-fn named_columns(sheet: &Sheet, header: &Row, name_column: usize, rows: &[&Row]) -> Result<Covariates> {
+fn named_columns(
+    sheet: &Sheet,
+    header: &Row,
+    name_column: usize,
+    rows: &[&Row],
+    must_vary: bool,
+) -> Result<Covariates> {
     let style = Style::of(rows.iter().flat_map(|row| row.cells.iter().map(String::as_str)));
     let (mut covariates, mut seen) = (Covariates::default(), HashSet::new());
     for (column, name) in header.cells.iter().enumerate().filter(|&(column, _)| column != name_column) {
@@ -163,7 +179,7 @@ fn named_columns(sheet: &Sheet, header: &Row, name_column: usize, rows: &[&Row])
             })
         };
         let values: Vec<f64> = rows.iter().map(value).collect::<Result<_>>()?;
-        if values.iter().all(|&value| value == values[0]) {
+        if must_vary && values.iter().all(|&value| value == values[0]) {
             return Err(sheet.fault(
                 header,
                 format!("{name:?} is constant over the populations analysed"),

@@ -15,7 +15,7 @@ const TILE_BP: i64 = 100_000;
 const MIN_MAPPABILITY: f64 = 0.9;
 
 /// Checks a file's chromosome names against the lake's, so that a mismatch never reads as an empty file.
-pub(super) struct Names<'a> {
+pub(in crate::import) struct Names<'a> {
     contigs: &'a ContigIndex,
     /// The lake's names, by their form without case or `chr`.
     loose: HashMap<String, &'a str>,
@@ -43,6 +43,11 @@ impl<'a> Names<'a> {
             self.seen.insert(name.into());
         }
         self.contigs.place(name).is_some()
+    }
+
+    /// The lake's name that differs from this one only by case or `chr`.
+    pub fn alike(&self, name: &str) -> Option<&'a str> {
+        self.loose.get(&loose(name)).copied()
     }
 
     pub fn finish(self, file: &str) -> Result<()> {

@@ -6,17 +6,23 @@ mod intervals;
 mod numbers;
 mod omega;
 mod popmap;
-mod sheet;
+pub(super) mod sheet;
+mod site_list;
+mod table;
 mod times;
 
 use std::io::Read;
 use std::path::Path;
 
-pub use covariates::{Covariates, read_covariates};
+pub use covariates::{Covariates, read_by_population, read_covariates};
 pub use genetic_map::{GeneticMap, read_genetic_map};
+pub(super) use intervals::Names;
 pub use intervals::{read_bed, read_unmappable};
+pub(super) use numbers::whole_number;
 pub use omega::read_omega;
 pub use popmap::read_popmap;
+pub use site_list::{SiteList, read_site_list};
+pub use table::read_table;
 pub use times::{PairTime, each_pair_time};
 
 use super::limits;

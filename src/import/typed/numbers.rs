@@ -23,7 +23,7 @@ pub(super) fn is_number(cell: &str) -> bool {
 }
 
 /// A whole number, such as a position. A mark before three digits groups thousands.
-pub(super) fn whole_number(cell: &str) -> Option<i64> {
+pub(in crate::import) fn whole_number(cell: &str) -> Option<i64> {
     let readings = [read_as(cell, '.'), read_as(cell, ',')];
     let value = readings.into_iter().flatten().filter(|value| value.fract() == 0.0).reduce(f64::max)?;
     (0.0..=crate::region::MAX_POSITION as f64).contains(&value).then_some(value as i64)

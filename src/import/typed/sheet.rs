@@ -1,6 +1,6 @@
 //! Rows of cells, whatever separates them.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::fs::File;
 use std::path::Path;
 
@@ -18,7 +18,7 @@ const MAX_CELLS: usize = 100_000;
 
 /// A line that is not blank or a comment, without its trailing empty cells.
 #[derive(Clone, Debug)]
-pub(super) struct Row {
+pub(in crate::import) struct Row {
     pub line: u64,
     pub cells: Vec<String>,
 }
@@ -46,7 +46,7 @@ impl Row {
 }
 
 /// Streams a file's rows.
-pub(super) struct Sheet {
+pub(in crate::import) struct Sheet {
     text: Text,
     pub separator: u8,
     ahead: VecDeque<(u64, String)>,
@@ -92,6 +92,44 @@ impl Sheet {
         let mut sheet = Self::open(path, usize::MAX, score)?;
         let rows = sheet.by_ref().collect::<Result<_>>()?;
         Ok((sheet, rows))
+    }
+
+    /// Every row, under the separator that gives the most lines one width of two cells or more.
+    pub fn rows_of_even_width(path: &Path) -> Result<(Self, Vec<Row>)> {
+        let mut sheet = Self::open(path, usize::MAX, |_| 0)?;
+        let even = |&separator: &u8| {
+            let mut lines: HashMap<usize, usize> = HashMap::new();
+            // Empty cells count here, so that missing values do not make rows uneven.
+            let width =
+                |line: &str| split(&format!("{line}{}-", char::from(separator)), separator).len().saturating_sub(1);
+            sheet
+                .ahead()
+                .take(1000)
+                .map(width)
+                .filter(|&width| width >= 2)
+                .for_each(|width| *lines.entry(width).or_default() += 1);
+            // One column of phrases is not a table.
+            lines
+                .into_values()
+                .max()
+                .filter(|&lines| 2 * lines >= sheet.ahead().take(1000).filter(|line| !line.trim().is_empty()).count())
+        };
+        sheet.separator = SEPARATORS.into_iter().rev().max_by_key(even).unwrap_or(b'\t');
+        let rows = sheet.by_ref().collect::<Result<_>>()?;
+        Ok((sheet, rows))
+    }
+
+    /// The lines by which the separator was chosen, if they are still unread.
+    pub fn ahead(&self) -> impl Iterator<Item = &str> {
+        self.ahead.iter().map(|(_, line)| line.as_str())
+    }
+
+    /// The next line as it stands, with its number.
+    pub fn next_raw(&mut self) -> Result<Option<(u64, String)>> {
+        match self.ahead.pop_front() {
+            Some(line) => Ok(Some(line)),
+            None => Ok(self.text.next_line()?.map(|line| (self.text.line, line))),
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -146,6 +184,13 @@ impl Iterator for Sheet {
             }
         }
     }
+}
+
+/// A cell without the quotes that a spreadsheet puts around one that holds quotes.
+pub(in crate::import) fn unquoted(cell: &str) -> String {
+    cell.strip_prefix('"')
+        .and_then(|cell| cell.strip_suffix('"'))
+        .map_or(cell.into(), |inner| inner.replace("\"\"", "\""))
 }
 
 fn split(line: &str, separator: u8) -> Vec<String> {

@@ -92,15 +92,7 @@ multiversion! {
                 *variance = fit.sigma[i * stride + i];
             }
             if let Some(covariate) = covariate {
-                // Given the sites, the evidence is Gaussian in β: Z(β) = Z(0) exp(s β − h β²/2).
-                symmetric_product(&fit.sigma, &covariate.weighted, response);
-                let mut h = 0.0;
-                for (i, response) in response[..k].iter_mut().enumerate() {
-                    *response /= v;
-                    h += fit.tau[i] * *response * covariate.values[i];
-                }
-                let s = dot_padded(&covariate.weighted, &fit.mu) / v;
-                let (log_mean, mean, variance) = effect_integral(s, h.max(0.0), covariate.beta_max);
+                let (log_mean, mean, variance) = effect_given_sites(covariate, fit, response);
                 log_evidence += log_mean;
                 fit.beta = (mean, variance);
                 for i in 0..k {
@@ -145,6 +137,25 @@ multiversion! {
     }
 }
 
+multiversion! {
+    /// What β adds to the log evidence of a null fit whose sites stay as they are, and its mean and variance.
+    pub fn shared_effect(covariate: &Covariate, fit: &Fit, scratch: &mut Scratch) -> (f64, f64, f64) {
+        effect_given_sites(covariate, fit, &mut scratch.0[4])
+    }
+}
+
+/// Given the sites, the evidence is Gaussian in β: `Z(β) = Z(0) exp(s β − h β²/2)`. `response` becomes `∂μ/∂β`.
+#[inline(always)]
+fn effect_given_sites(covariate: &Covariate, fit: &Fit, response: &mut [f64]) -> (f64, f64, f64) {
+    let (v, mut h) = (fit.eps * (1.0 - fit.eps), 0.0);
+    symmetric_product(&fit.sigma, &covariate.weighted, response);
+    for ((response, tau), value) in response.iter_mut().zip(&fit.tau).zip(&covariate.values) {
+        *response /= v;
+        h += tau * *response * value;
+    }
+    effect_integral(dot_padded(&covariate.weighted, &fit.mu) / v, h.max(0.0), covariate.beta_max)
+}
+
 /// `x` in the lanes of populations that have data, and 0 in the others.
 #[inline(always)]
 fn with_data(n: F64x8, x: F64x8) -> F64x8 {
@@ -153,7 +164,7 @@ fn with_data(n: F64x8, x: F64x8) -> F64x8 {
 
 /// For the density `exp(s β − h β²/2)` on (−b, b): the log of its mean height, and the mean and variance of β.
 #[inline(always)]
-fn effect_integral(s: f64, h: f64, b: f64) -> (f64, f64, f64) {
+pub fn effect_integral(s: f64, h: f64, b: f64) -> (f64, f64, f64) {
     const DROP: f64 = 13.0;
     let mode = if s.abs() >= h * b { b.copysign(s) } else { s / h };
     let slope = s - h * mode;

@@ -3,17 +3,23 @@
 //! Population `k` shows `y_k` copies of an allele among `n_k`. With `v = ε (1 − ε)`:
 //!
 //! ```text
-//! y_k ~ Binomial(n_k, clip(θ_k))     θ ~ N(ε 1 + β Y, v Ω)     ε ~ U(0, 1)     β ~ U(−b, b), or 0 under the null
+//! y_k ~ Binomial(n_k, clip(θ_k))     θ ~ N(ε 1 + β Y, v Ω)     ε ~ Beta     β ~ U(−b, b), or 0 under the null
 //! ```
 //!
-//! θ is integrated out by expectation propagation and ε by quadrature, so results are deterministic.
+//! θ is integrated out by expectation propagation and ε by quadrature, so results are deterministic. The paper's Markov
+//! chain is kept as a reference.
 
 mod ep;
+mod mcmc;
+mod model;
 mod omega;
+pub mod power;
 mod snp;
 
+pub use mcmc::{Diagnostics, sample_omega};
+pub use model::{Association, Assumptions, Integration, Model, Scores};
 pub use omega::{OmegaFit, fit_omega};
-pub use snp::{Association, Model, Scores, Workspace};
+pub use snp::Workspace;
 
 /// One SNP: `(y, n)` for each population.
 pub type Counts = [(u32, u32)];

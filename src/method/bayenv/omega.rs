@@ -1,6 +1,6 @@
 //! The posterior mode of Ω, by preconditioned L-BFGS on a factor `Ω = F F'`.
 //!
-//! It maximises `Φ = Σ ln p(y | Ω) − (ρ/2)(ln|Ω| + tr Ω⁻¹)`: the inverse Wishart prior in log-matrix coordinates.
+//! It maximises `Φ = Σ ln p(y | Ω) − (ρ/2)(ln|Ω| + tr(R Ω⁻¹))`: the inverse Wishart prior in log-matrix coordinates.
 //! EM has the same fixed point but crawls when many samples are fixed.
 
 use std::collections::{BTreeMap, VecDeque};
@@ -8,14 +8,11 @@ use std::collections::{BTreeMap, VecDeque};
 use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
-use super::Counts;
-use super::snp::Model;
+use super::{Assumptions, Counts, Model};
 use crate::{Error, Result};
 
 type Matrix = DMatrix<f64>;
 
-/// The prior's degrees of freedom. The paper's ρ = K adds K I to the scatter matrix, which biases small drift upward.
-const RHO: f64 = 1.0;
 const MAX_PASSES: usize = 200;
 const PAIRS: usize = 8;
 
@@ -25,6 +22,8 @@ pub struct OmegaFit {
     /// Passes over the SNPs.
     pub passes: usize,
     pub converged: bool,
+    /// Of a sampled Ω: the Gelman-Rubin statistic over the four quarters of the chain, averaged over its entries.
+    pub r_hat: Option<f64>,
 }
 
 /// Φ at one factor, with its gradient and preconditioner in that factor's frame.
@@ -37,7 +36,7 @@ struct Point {
 }
 
 /// Fits Ω to polymorphic SNPs, calling `tick` after each pass over them.
-pub fn fit_omega(snps: &[&Counts], tick: &(dyn Fn() + Sync)) -> Result<OmegaFit> {
+pub fn fit_omega(snps: &[&Counts], assumptions: &Assumptions, tick: &(dyn Fn() + Sync)) -> Result<OmegaFit> {
     if snps.is_empty() {
         return Err(Error::Unsupported("no site is polymorphic, so Ω cannot be fitted".into()));
     }
@@ -45,9 +44,11 @@ pub fn fit_omega(snps: &[&Counts], tick: &(dyn Fn() + Sync)) -> Result<OmegaFit>
     let mut copies: BTreeMap<&Counts, f64> = BTreeMap::new();
     snps.iter().for_each(|snp| *copies.entry(snp).or_default() += 1.0);
     let distinct: Vec<(&Counts, f64)> = copies.into_iter().collect();
-    let evaluate = |factor: Matrix| Point::at(factor, &distinct, snps.len() as f64).inspect(|_| tick());
+    let evaluate = |factor: Matrix| Point::at(factor, &distinct, snps.len() as f64, assumptions).inspect(|_| tick());
 
-    let start = moment_estimate(snps).cholesky().and_then(|start| evaluate(start.l()));
+    let weight = assumptions.omega_df / (assumptions.omega_df + snps.len() as f64);
+    let start = moment_estimate(snps) * (1.0 - weight) + assumptions.omega_shape(snps[0].len()) * weight;
+    let start = start.cholesky().and_then(|start| evaluate(start.l()));
     let mut point = start.ok_or_else(|| Error::Unsupported("the counts give no usable start for Ω".into()))?;
     let (mut pairs, mut passes, mut converged) = (VecDeque::new(), 1, false);
     while passes < MAX_PASSES {
@@ -85,11 +86,11 @@ pub fn fit_omega(snps: &[&Counts], tick: &(dyn Fn() + Sync)) -> Result<OmegaFit>
         }
     }
     let omega = &point.factor * point.factor.transpose();
-    Ok(OmegaFit { omega: (&omega + omega.transpose()) / 2.0, passes, converged })
+    Ok(OmegaFit { omega: (&omega + omega.transpose()) / 2.0, passes, converged, r_hat: None })
 }
 
 /// The covariance of standardised sample frequencies, with a ridge.
-fn moment_estimate(snps: &[&Counts]) -> Matrix {
+pub(super) fn moment_estimate(snps: &[&Counts]) -> Matrix {
     let k = snps[0].len();
     let mut covariance = Matrix::zeros(k, k);
     for snp in snps {
@@ -107,9 +108,9 @@ fn moment_estimate(snps: &[&Counts]) -> Matrix {
 
 impl Point {
     /// `None` where the factor is too near singular to evaluate.
-    fn at(factor: Matrix, snps: &[(&Counts, f64)], total: f64) -> Option<Self> {
-        let k = factor.nrows();
-        let model = Model::new(&(&factor * factor.transpose())).ok()?;
+    fn at(factor: Matrix, snps: &[(&Counts, f64)], total: f64, assumptions: &Assumptions) -> Option<Self> {
+        let (k, rho) = (factor.nrows(), assumptions.omega_df);
+        let model = Model { assumptions: assumptions.clone(), ..Model::new(&(&factor * factor.transpose())).ok()? };
         // Fixed blocks, summed in order, keep the result the same on any number of threads.
         let blocks: Vec<_> = snps.par_chunks(snps.len().div_ceil(128)).map(|block| model.scatter(block)).collect();
         let (mut log_likelihood, mut second, mut outer) = (0.0, Matrix::zeros(k, k), Matrix::zeros(k, k));
@@ -121,10 +122,10 @@ impl Point {
         let (identity, lu) = (Matrix::identity(k, k), factor.clone().lu());
         let inverse = lu.try_inverse()?;
         let whiten = |matrix: &Matrix| &inverse * matrix * inverse.transpose();
-        let prior = whiten(&identity) * RHO;
+        let prior = whiten(&assumptions.omega_shape(k)) * rho;
         let (second, outer) = (whiten(&second) + &prior, whiten(&outer) + &prior);
         let log_det = 2.0 * lu.u().diagonal().iter().map(|pivot| pivot.abs().ln()).sum::<f64>();
-        let objective = log_likelihood - (RHO * log_det + prior.trace()) / 2.0;
+        let objective = log_likelihood - (rho * log_det + prior.trace()) / 2.0;
         if !objective.is_finite() || !second.sum().is_finite() {
             return None;
         }
@@ -136,7 +137,7 @@ impl Point {
         let curvature = Matrix::from_fn(k, k, |i, j| {
             (total * share[i] * share[j] + (stiffness[i] + stiffness[j]) / 2.0 + 1.0) / 2.0
         });
-        let gradient = (second - identity * (total + RHO)) / 2.0;
+        let gradient = (second - identity * (total + rho)) / 2.0;
         Some(Self { factor, objective, gradient, basis: eigen.eigenvectors, curvature })
     }
 

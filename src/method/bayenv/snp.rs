@@ -4,44 +4,18 @@ use std::collections::BTreeMap;
 
 use nalgebra::{DMatrix, DVector};
 
-use super::Counts;
-use super::ep::{self, Covariate, Data, Fit, Prior, Scratch};
-use crate::error::require;
+use super::ep::{self, Covariate, Data, Fit, Scratch};
+use super::{Association, Counts, Integration, Model, Scores};
 use crate::kernel::dense::{add_scaled_padded, dot_padded, symmetric_product};
-use crate::kernel::summary::{log_sum_exp, mean_sd};
-use crate::{Error, Result};
+use crate::kernel::summary::log_sum_exp;
 
 /// Nodes are numbered in quarters of the first step, which can be halved twice.
 const FIRST_STRIDE: i32 = 4;
 /// A walk ends where the log integrand is this far below its maximum.
 const DROP: f64 = 8.0;
 const MAX_LOGIT: f64 = 30.0;
-
-/// Ω and the covariates to test.
-#[derive(Clone, Debug)]
-pub struct Model {
-    prior: Prior,
-    covariates: Vec<Covariate>,
-}
-
-/// The evidence that one SNP follows one covariate.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Association {
-    pub log10_bf: f64,
-    /// The posterior mean change in the allele's frequency for one standard deviation of the covariate.
-    pub beta: f64,
-    pub beta_sd: f64,
-    pub converged: bool,
-}
-
-/// One SNP's results.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Scores {
-    /// The null posterior mean of `(θ − ε)' Ω⁻¹ (θ − ε) / (ε (1 − ε))`; near the number of populations if neutral.
-    pub xtx: f64,
-    pub converged: bool,
-    pub associations: Vec<Association>,
-}
+/// A probe trusts the null's sites if refitting the top node moves its log10 by less than this.
+const PROBE_TOLERANCE: f64 = 0.005;
 
 /// Memory reused from one SNP to the next. It carries no numbers across them.
 #[derive(Debug, Default)]
@@ -49,6 +23,7 @@ pub struct Workspace {
     data: Data,
     scratch: Scratch,
     null: BTreeMap<i32, Fit>,
+    alternative: Fit,
     spare: Vec<Fit>,
     origin: f64,
     spacing: f64,
@@ -61,6 +36,13 @@ pub(super) struct Scatter {
     pub outer: DMatrix<f64>,
 }
 
+/// A covariate's fit at one node, with the posterior mean and variance of β.
+struct Effect {
+    log_integrand: f64,
+    beta: (f64, f64),
+    converged: bool,
+}
+
 /// The nodes of one integral, with weights that sum to 1.
 struct Quadrature {
     log_integral: f64,
@@ -68,44 +50,7 @@ struct Quadrature {
 }
 
 impl Model {
-    /// The null model. Fails unless Ω is positive definite.
-    pub fn new(omega: &DMatrix<f64>) -> Result<Self> {
-        let populations = omega.nrows();
-        let factor = omega.clone().cholesky().ok_or_else(|| Error::Invalid("Ω is not positive definite".into()))?;
-        let (stride, inverse) = (populations.next_multiple_of(8), factor.inverse());
-        let mut precision = vec![0.0; populations * stride];
-        for (row, column) in precision.chunks_exact_mut(stride).zip(inverse.column_iter()) {
-            row[..populations].copy_from_slice(column.as_slice());
-        }
-        let prior = Prior { populations, stride, precision, log_det_omega: factor.ln_determinant() };
-        Ok(Self { prior, covariates: Vec::new() })
-    }
-
-    /// Adds a covariate, one value a population, which is scaled to mean 0 and sample standard deviation 1.
-    /// β is uniform on `(−beta_max, beta_max)`.
-    pub fn add_covariate(&mut self, name: &str, raw: &[f64], beta_max: f64) -> Result<()> {
-        require!(beta_max > 0.0 && beta_max <= 1.0, "--beta-max must be above 0 and at most 1");
-        require!(raw.len() == self.prior.populations, "covariate {name:?} needs one value for each population");
-        let (mean, sd) = mean_sd(raw);
-        require!(
-            raw.iter().any(|&x| x != raw[0]) && sd.is_normal(),
-            "covariate {name:?} is constant over the populations analysed"
-        );
-        let mut values: Vec<f64> = raw.iter().map(|x| (x - mean) / sd).collect();
-        values.resize(self.prior.stride, 0.0);
-        let mut weighted = vec![0.0; self.prior.stride];
-        symmetric_product(&self.prior.precision, &values, &mut weighted);
-        self.covariates.push(Covariate { values, weighted, beta_max });
-        Ok(())
-    }
-
-    /// How many covariates have been added.
-    pub fn covariates(&self) -> usize {
-        self.covariates.len()
-    }
-
-    /// XtX and a Bayes factor for each covariate, for a polymorphic SNP.
-    pub fn score(&self, counts: &Counts, work: &mut Workspace) -> Scores {
+    pub(super) fn propagated_scores(&self, counts: &Counts, work: &mut Workspace) -> Scores {
         let null = self.integrate_null(counts, work);
         let (mut xtx, mut converged) = (0.0, true);
         let mut pulled = vec![0.0; self.prior.stride];
@@ -116,35 +61,70 @@ impl Model {
             xtx += weight * quadratic / (fit.eps * (1.0 - fit.eps));
             converged &= fit.converged;
         }
-        let associations =
-            self.covariates.iter().map(|covariate| self.associate(covariate, null.log_integral, work)).collect();
-        Scores { xtx, converged, associations }
+        let associate = |covariate| {
+            let probed =
+                (self.integration == Integration::Probe).then(|| self.probe(covariate, null.log_integral, work));
+            probed.flatten().unwrap_or_else(|| self.associate(covariate, true, null.log_integral, work).0)
+        };
+        Scores { xtx, converged, diagnostics: None, associations: self.covariates.iter().map(associate).collect() }
     }
 
-    /// Refits every node from its null sites. Sharing those sites is cheaper, but far off when a sample is fixed.
-    fn associate(&self, covariate: &Covariate, log_null: f64, work: &mut Workspace) -> Association {
-        let mut fit = work.spare.pop().unwrap_or_default();
-        let (mut effects, mut converged) = (BTreeMap::new(), true);
+    /// Shares the null's sites, unless a refit of the top node shows that they are wrong for this covariate.
+    fn probe(&self, covariate: &Covariate, log_null: f64, work: &mut Workspace) -> Option<Association> {
+        let (shared, top) = self.associate(covariate, false, log_null, work);
+        let (before, after) = (self.effect(covariate, top, false, work), self.effect(covariate, top, true, work));
+        let change = (after.log_integrand - before.log_integrand) / std::f64::consts::LN_10;
+        (change.abs() < PROBE_TOLERANCE && after.converged)
+            .then_some(Association { log10_bf: shared.log10_bf + change, ..shared })
+    }
+
+    /// Integrates over ε, and also returns the node of most weight.
+    fn associate(&self, covariate: &Covariate, refit: bool, log_null: f64, work: &mut Workspace) -> (Association, i32) {
+        let mut effects = BTreeMap::new();
         let quadrature = walk(work.origin, work.spacing, |node, stride| {
             self.fit_null(node, stride, work);
-            let null = &work.null[&node];
-            fit.eps = null.eps;
-            fit.tau.clone_from(&null.tau);
-            fit.nu.clone_from(&null.nu);
-            ep::propagate(&self.prior, &work.data, Some(covariate), &mut fit, &mut work.scratch);
-            effects.insert(node, fit.beta);
-            converged &= fit.converged;
-            log_integrand(&fit)
+            effects.entry(node).or_insert(self.effect(covariate, node, refit, work)).log_integrand
         });
-        work.spare.push(fit);
-        let (mut beta, mut second) = (0.0, 0.0);
+        let (mut beta, mut second, mut top) = (0.0, 0.0, (0, 0.0));
         for (node, weight) in quadrature.weights {
-            let (mean, variance) = effects[&node];
+            let (mean, variance) = effects[&node].beta;
             beta += weight * mean;
             second += weight * (variance + mean * mean);
+            top = if weight > top.1 { (node, weight) } else { top };
         }
-        let log10_bf = (quadrature.log_integral - log_null) / std::f64::consts::LN_10;
-        Association { log10_bf, beta, beta_sd: (second - beta * beta).max(0.0).sqrt(), converged }
+        let association = Association {
+            log10_bf: (quadrature.log_integral - log_null) / std::f64::consts::LN_10,
+            beta,
+            beta_sd: (second - beta * beta).max(0.0).sqrt(),
+            converged: effects.values().all(|effect| effect.converged),
+            diagnostics: None,
+        };
+        (association, top.0)
+    }
+
+    /// The alternative at a node, from its null sites. Without a `refit` it is far off when a sample is fixed.
+    fn effect(&self, covariate: &Covariate, node: i32, refit: bool, work: &mut Workspace) -> Effect {
+        let null = &work.null[&node];
+        if !refit {
+            let (log_ratio, mean, variance) = ep::shared_effect(covariate, null, &mut work.scratch);
+            return Effect {
+                log_integrand: self.log_integrand(null) + log_ratio,
+                beta: (mean, variance),
+                converged: null.converged,
+            };
+        }
+        let fit = &mut work.alternative;
+        fit.eps = null.eps;
+        fit.tau.clone_from(&null.tau);
+        fit.nu.clone_from(&null.nu);
+        ep::propagate(&self.prior, &work.data, Some(covariate), fit, &mut work.scratch);
+        Effect { log_integrand: self.log_integrand(fit), beta: fit.beta, converged: fit.converged }
+    }
+
+    /// The evidence times the prior on ε and the Jacobian of `u`.
+    fn log_integrand(&self, fit: &Fit) -> f64 {
+        let [first, second] = self.assumptions.eps_shape;
+        fit.log_evidence + first * fit.eps.ln() + second * (1.0 - fit.eps).ln()
     }
 
     /// Sums the statistics of these SNPs, each counted as often as it occurred.
@@ -181,8 +161,7 @@ impl Model {
             vector.resize(stride, 0.0);
         }
         let (mut successes, mut trials) = (0.25, 0.5);
-        for (i, &(y, n)) in counts.iter().enumerate() {
-            let (y, n) = (f64::from(y), f64::from(n));
+        for (i, (y, n)) in self.assumptions.gene_copies(counts).enumerate() {
             (work.data.y[i], work.data.n[i]) = (y, n);
             let f = (y + 0.5) / (n + 1.0);
             let tau = n / (f * (1.0 - f));
@@ -194,20 +173,22 @@ impl Model {
         fit.eps = successes / trials;
         ep::propagate(&self.prior, &work.data, None, &mut fit, &mut work.scratch);
 
-        // Fisher information for u: 2v + v² 1'(T − TΣT)1 + (1 − 4v) tr((TΣ)²)/2, with T = diag(τ).
+        // Fisher information for u: (a₁ + a₂) v + v² 1'(T − TΣT)1 + (1 − 4v) tr((TΣ)²)/2, with T = diag(τ).
         let v = fit.eps * (1.0 - fit.eps);
         let (mut location, mut scale) = (0.0, 0.0);
         for (row, tau) in fit.sigma.chunks_exact(stride).zip(&fit.tau) {
             location += tau * (1.0 - dot_padded(row, &fit.tau));
             scale += tau * (0..k).map(|j| row[j] * row[j] * fit.tau[j]).sum::<f64>();
         }
-        let information = 2.0 * v + v * v * location.max(0.0) + (1.0 - 4.0 * v) * scale / 2.0;
+        let information = self.assumptions.eps_shape.iter().sum::<f64>() * v
+            + v * v * location.max(0.0)
+            + (1.0 - 4.0 * v) * scale / 2.0;
         work.origin = (fit.eps / (1.0 - fit.eps)).ln();
         work.spacing = (1.2 / information.sqrt()).clamp(1e-4, 1.0) / f64::from(FIRST_STRIDE);
         work.null.insert(0, fit);
         walk(work.origin, work.spacing, |node, stride| {
             self.fit_null(node, stride, work);
-            log_integrand(&work.null[&node])
+            self.log_integrand(&work.null[&node])
         })
     }
 
@@ -233,11 +214,6 @@ impl Model {
         ep::propagate(&self.prior, &work.data, None, &mut fit, &mut work.scratch);
         work.null.insert(node, fit);
     }
-}
-
-/// The evidence times the Jacobian of `u`, under a uniform prior on ε.
-fn log_integrand(fit: &Fit) -> f64 {
-    fit.log_evidence + (fit.eps * (1.0 - fit.eps)).ln()
 }
 
 /// Walks outwards from node 0 until the integrand is negligible, and halves the step while its peak is too sharp.

@@ -7,6 +7,23 @@ use serde::Serialize;
 /// Estimates this close to a limit tie with it, and ties are never flagged.
 const TIE: f64 = 1e-12;
 
+/// The heterozygosity by which loci are binned.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Axis {
+    /// Nei's total heterozygosity
+    #[default]
+    Total,
+    /// The estimator's own: for betahat, the paper's H_B
+    Denominator,
+}
+
+impl Axis {
+    pub fn choose<T>(self, total: T, denominator: T) -> T {
+        if self == Self::Total { total } else { denominator }
+    }
+}
+
 /// The heterozygosity axis, cut into `bins + 1` equal cells. With enough loci a bin is two neighbouring cells.
 #[derive(Clone, Copy, Debug)]
 pub struct Binning {

@@ -1,6 +1,10 @@
 //! Heterozygosity and FST at one site.
 
+use std::ops::{Add, Div, Mul, Sub};
+
 use serde::Serialize;
+
+use crate::kernel::lanes::F64x8;
 
 /// How FST is estimated. Each is a ratio, so sums of numerators and denominators give a window's value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
@@ -11,6 +15,8 @@ pub enum Estimator {
     WeirCockerham,
     /// (H_T − H_S) / H_T with unweighted means; biased upward in small samples
     Wright,
+    /// The variance of the allele frequencies over p (1 − p), each without its sampling error
+    Beta,
     /// Cockerham & Weir's (1993) β̂; Hudson's estimator for two populations
     Betahat,
     /// Weir's θ, which assumes random mating within populations
@@ -39,14 +45,108 @@ pub struct Fst {
     pub ratio: Option<(f64, f64)>,
 }
 
+/// One site's number, or those of eight sites.
+pub(super) trait Number:
+    Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
+{
+    const ONE: Self;
+    fn at_least_one(self) -> Self;
+}
+
+impl Number for f64 {
+    const ONE: Self = 1.0;
+
+    #[inline(always)]
+    fn at_least_one(self) -> Self {
+        self.max(1.0)
+    }
+}
+
+impl Number for F64x8 {
+    const ONE: Self = Self::splat(1.0);
+
+    #[inline(always)]
+    fn at_least_one(self) -> Self {
+        self.max(Self::ONE)
+    }
+}
+
+/// The terms that add over populations, in the order of [`terms`].
+pub(super) type Sums<T> = [T; 10];
+
+/// A population's terms, given its `n` copies, `Σ_a c_a²`, and the individuals, `Σ k²` and heterozygotes of its tally.
+#[inline(always)]
+pub(super) fn terms<T: Number>(n: T, squares: T, individuals: T, ploidy_squares: T, heterozygotes: T) -> Sums<T> {
+    let per_copy = T::ONE / n;
+    [
+        T::ONE,
+        n,
+        n * n,
+        squares * per_copy * per_copy,
+        (squares - n) * per_copy / (n - T::ONE),
+        squares / n,
+        individuals,
+        ploidy_squares,
+        ploidy_squares * per_copy,
+        heterozygotes,
+    ]
+}
+
+/// Heterozygosity, numerator and denominator, given also `Σ_a (Σ_j c_ja)²` and `Σ_a (Σ_j p_ja)²`.
+#[inline(always)]
+pub(super) fn estimate<T: Number>(estimator: Estimator, sums: &Sums<T>, count_squares: T, share_squares: T) -> [T; 3] {
+    let [
+        r,
+        total,
+        size_squares,
+        homozygosity,
+        identity,
+        between,
+        individuals,
+        ploidy_squares,
+        mean_ploidies,
+        heterozygotes,
+    ] = *sums;
+    let one = T::ONE;
+    let het = one - share_squares / (r * r);
+    match estimator {
+        Estimator::Wright => [het, het - (one - homozygosity / r), het],
+        Estimator::Beta => {
+            // The mean over populations of Σ_a p (1 − p) / (n − 1), which is unbiased for the sampling variance.
+            let sampling = (homozygosity - identity) / r;
+            let variance = homozygosity / r - share_squares / (r * r);
+            [het, variance - sampling * (r - one) / r, het + sampling / r]
+        }
+        Estimator::Betahat => {
+            let across = (share_squares - homozygosity) / (r * (r - one));
+            [het, identity / r - across, one - across]
+        }
+        Estimator::Theta | Estimator::WeirCockerham => {
+            let effective_size = (total - size_squares / total) / (r - one);
+            let among = (between - count_squares / total) / (r - one);
+            if estimator == Estimator::Theta {
+                let within = (total - between) / (total - r);
+                let a = (among - within) / effective_size;
+                return [het, a, a + within];
+            }
+            // With one individual in each population b is NaN, and the estimate is undefined.
+            let k1 = (total - mean_ploidies) / (individuals - r);
+            let k2 = (mean_ploidies - ploidy_squares / total) / (r - one);
+            let c = heterozygotes / (total - individuals).at_least_one();
+            let b = ((total - heterozygotes - between) / (individuals - r) - c) / k1;
+            let a = (among - c - k2 * b) / effective_size;
+            [het, a, a + b + c]
+        }
+    }
+}
+
 /// FST over the populations that have at least two called alleles here; `None` if fewer than two do.
 /// Negative estimates are kept. `scratch` saves an allocation a site.
 pub fn site_fst(estimator: Estimator, populations: &[Tally], scratch: &mut Vec<[f64; 2]>) -> Option<Fst> {
     // For each allele: the summed count and the summed frequency.
     scratch.clear();
     scratch.resize(populations.first()?.counts.len(), [0.0; 2]);
-    let [mut r, mut total, mut size_squares, mut homozygosity, mut identity, mut between] = [0.0; 6];
-    let [mut individuals, mut ploidy_squares, mut mean_ploidies, mut heterozygotes] = [0.0; 4];
+    let mut sums: Sums<f64> = Default::default();
     for population in populations {
         let n: f64 = population.counts.iter().map(|&count| f64::from(count)).sum();
         if n < 2.0 {
@@ -58,47 +158,16 @@ pub fn site_fst(estimator: Estimator, populations: &[Tally], scratch: &mut Vec<[
             *sums = [sums[0] + count, sums[1] + count * per_copy];
             squares += count * count;
         }
-        r += 1.0;
-        total += n;
-        size_squares += n * n;
-        homozygosity += squares * per_copy * per_copy;
-        identity += (squares - n) * per_copy / (n - 1.0);
-        between += squares / n;
-        individuals += f64::from(population.individuals);
-        ploidy_squares += population.ploidy_squares;
-        mean_ploidies += population.ploidy_squares * per_copy;
-        heterozygotes += population.heterozygotes;
+        let own = terms(n, squares, population.individuals.into(), population.ploidy_squares, population.heterozygotes);
+        sums.iter_mut().zip(own).for_each(|(sum, term)| *sum += term);
     }
-    if r < 2.0 {
+    if sums[0] < 2.0 {
         return None;
     }
     if scratch.iter().filter(|sums| sums[0] > 0.0).count() < 2 {
         return Some(Fst { het: 0.0, ratio: None });
     }
     let sum_of_squares = |which: usize| scratch.iter().map(|sums| sums[which] * sums[which]).sum::<f64>();
-    let het = 1.0 - sum_of_squares(1) / (r * r);
-    let effective_size = (total - size_squares / total) / (r - 1.0);
-    let among = (between - sum_of_squares(0) / total) / (r - 1.0);
-    let (numerator, denominator) = match estimator {
-        Estimator::Wright => (het - (1.0 - homozygosity / r), het),
-        Estimator::Betahat => {
-            let across = (sum_of_squares(1) - homozygosity) / (r * (r - 1.0));
-            (identity / r - across, 1.0 - across)
-        }
-        Estimator::Theta => {
-            let within = (total - between) / (total - r);
-            let a = (among - within) / effective_size;
-            (a, a + within)
-        }
-        Estimator::WeirCockerham if individuals == r => return Some(Fst { het, ratio: None }),
-        Estimator::WeirCockerham => {
-            let k1 = (total - mean_ploidies) / (individuals - r);
-            let k2 = (mean_ploidies - ploidy_squares / total) / (r - 1.0);
-            let c = if total > individuals { heterozygotes / (total - individuals) } else { 0.0 };
-            let b = ((total - heterozygotes - between) / (individuals - r) - c) / k1;
-            let a = (among - c - k2 * b) / effective_size;
-            (a, a + b + c)
-        }
-    };
+    let [het, numerator, denominator] = estimate(estimator, &sums, sum_of_squares(0), sum_of_squares(1));
     Some(Fst { het, ratio: (numerator / denominator).is_finite().then_some((numerator, denominator)) })
 }

@@ -3,8 +3,11 @@
 //! Loci in the tails of FST among loci of like heterozygosity are flagged. There is no null model, so about α of any
 //! data are flagged: the result is a ranking, not a test.
 
+pub mod block;
 mod envelope;
 mod estimator;
+mod fdist;
 
-pub use envelope::{Bin, Binning, Envelope, Outlier};
+pub use envelope::{Axis, Bin, Binning, Envelope, Outlier};
 pub use estimator::{Estimator, Fst, Tally, site_fst};
+pub use fdist::{IslandNull, Mutation, null_limits};

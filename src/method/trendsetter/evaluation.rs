@@ -6,10 +6,10 @@ use crate::error::require;
 use crate::kernel::summary::argmax;
 
 /// Each replicate's true class and probabilities, in the model's order of classes.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Evaluation {
-    classes: usize,
-    replicates: Vec<(usize, Vec<f64>)>,
+    pub classes: usize,
+    pub replicates: Vec<(usize, Vec<f64>)>,
 }
 
 impl Evaluation {

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use super::statistic::{Curves, Focals, Geometry, Needs, Statistic};
 use crate::Haplotypes;
+use crate::kernel::lanes::F64x8;
+use crate::kernel::network::{self, Network};
 use crate::kernel::{bits, random};
 
 /// The first haplotype of each individual.
@@ -238,40 +240,35 @@ impl RowSpectrum {
 /// Each SNP has a random key, and a row is known by the sum of the keys of its alleles, so sliding a window of any
 /// width costs only the SNPs that enter and leave it.
 pub(super) fn row_spectra(haplotypes: &Haplotypes, windows: &[Range<usize>], ploidy: usize) -> Vec<RowSpectrum> {
-    let (rows, shift) = (haplotypes.count() / ploidy, ploidy / 2);
-    let mut sums = vec![0u64; haplotypes.count()];
-    let slots = (4 * rows).next_power_of_two();
-    let (mut table, mut used) = (vec![(0u64, 0u32); slots], Vec::with_capacity(rows));
+    let (rows, mut sums, mut keys) =
+        (haplotypes.count() / ploidy, vec![0u64; haplotypes.count().next_multiple_of(8)], Vec::new());
+    let (network, mut lanes) = (Network::of_length(rows), vec![F64x8::splat(0.0); rows]);
     let mut held = windows.first().map_or(0..0, |window| window.start..window.start);
     let mut spectra = Vec::with_capacity(windows.len());
-    for window in windows {
-        let leaving = (held.start..held.end.min(window.start)).map(|snp| (snp, random::key(snp as u64).wrapping_neg()));
-        let entering = (held.end.max(window.start)..window.end).map(|snp| (snp, random::key(snp as u64)));
-        for (snp, key) in leaving.chain(entering) {
-            bits::each(haplotypes.row(snp), |haplotype| {
-                sums[haplotype >> shift] = sums[haplotype >> shift].wrapping_add(key)
-            });
-        }
-        held = window.clone();
-        for &sum in &sums[..rows] {
-            let mut slot = (sum >> 32) as usize & (slots - 1);
-            while table[slot].1 > 0 && table[slot].0 != sum {
-                slot = (slot + 1) & (slots - 1);
+    for windows in windows.chunks(8) {
+        for (lane, window) in windows.iter().enumerate() {
+            for (snps, sign) in
+                [(held.start..held.end.min(window.start), u64::MAX), (held.end.max(window.start)..window.end, 1)]
+            {
+                keys.clear();
+                keys.extend(snps.clone().map(|snp| random::key(snp as u64).wrapping_mul(sign)));
+                bits::add_keys(haplotypes.rows(snps), &keys, &mut sums);
             }
-            if table[slot].1 == 0 {
-                used.push(slot);
-            }
-            table[slot] = (sum, table[slot].1 + 1);
-        }
-        let mut spectrum = RowSpectrum { rows: rows as u32, distinct: used.len() as u32, squares: 0, largest: [0; 3] };
-        for slot in used.drain(..) {
-            let mut count = std::mem::take(&mut table[slot].1);
-            spectrum.squares += u64::from(count).pow(2);
-            for top in &mut spectrum.largest {
-                (*top, count) = (count.max(*top), count.min(*top));
+            held = window.clone();
+            for (row, lanes) in lanes.iter_mut().enumerate() {
+                let sum = if ploidy == 1 { sums[row] } else { sums[2 * row].wrapping_add(sums[2 * row + 1]) };
+                // 61 bits of the sum, as a finite float, since every instruction set can compare those.
+                lanes.0[lane] = f64::from_bits(sum >> 3 | 1 << 61);
             }
         }
-        spectra.push(spectrum);
+        network::sort(&network, &mut lanes);
+        let [distinct, squares, largest @ ..] = network::runs(&lanes);
+        spectra.extend((0..windows.len()).map(|lane| RowSpectrum {
+            rows: rows as u32,
+            distinct: distinct.0[lane] as u32,
+            squares: squares.0[lane] as u64,
+            largest: largest.map(|counts| counts.0[lane] as u32),
+        }));
     }
     spectra
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::kernel::smc::{STATES, Tables, Transition};
 
 /// The parameters. Times are in generations and sizes in diploids.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, serde::Deserialize)]
 pub struct Hmm {
     pub mutation_rate: f64,
     pub recombination_rate: f64,

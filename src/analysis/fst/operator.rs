@@ -1,0 +1,97 @@
+//! The operator that estimates FST at each site.
+
+use std::ops::Range;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+
+use crate::Result;
+use crate::flow::{Emit, Operator, map_batches};
+use crate::lake::Batches;
+use crate::method::fst::block::{Estimates, Tallies, Terms, all_populations};
+use crate::method::fst::{Estimator, Fst, site_fst};
+use crate::sites::AlleleCounts;
+use crate::table::{Table, assemble, floats};
+
+/// Heterozygosity and FST at each site. It holds one batch.
+#[derive(Clone, Debug)]
+pub struct FstOperator {
+    pub estimator: Estimator,
+    /// The populations to compare, among the `all_populations` that the batches count.
+    pub populations: Vec<usize>,
+    pub all_populations: usize,
+}
+
+impl FstOperator {
+    pub(super) fn output() -> SchemaRef {
+        Table::Fst.without(&["fst_lower", "fst_upper", "outlier", "p_rank", "fdist_outlier", "run"])
+    }
+
+    /// Visits each run of up to eight rows, with each population's terms. Sites of over two alleles are left undefined.
+    pub(super) fn each_block(
+        &self,
+        counts: &AlleleCounts,
+        rows: Range<usize>,
+        mut visit: impl FnMut(Range<usize>, &Estimates, &[Terms]),
+    ) {
+        let (mut tallies, mut terms) =
+            (vec![Tallies::EMPTY; self.populations.len()], vec![Terms::EMPTY; self.populations.len()]);
+        for first in rows.clone().step_by(8) {
+            let block = first..rows.end.min(first + 8);
+            for lane in 0..8 {
+                if first + lane < block.end && counts.alleles(first + lane) <= 2 {
+                    let site = counts.site(first + lane);
+                    tallies
+                        .iter_mut()
+                        .zip(&self.populations)
+                        .for_each(|(tallies, &population)| tallies.set(lane, site.tally(population)));
+                } else {
+                    tallies.iter_mut().for_each(|tallies| tallies.clear(lane));
+                }
+            }
+            visit(block, &all_populations(self.estimator, &tallies, &mut terms), &terms);
+        }
+    }
+
+    /// The estimate at a site with any number of alleles.
+    pub(super) fn at_site(&self, counts: &AlleleCounts, row: usize, populations: &[usize]) -> Option<Fst> {
+        let tallies: Vec<_> = populations.iter().map(|&population| counts.tally(row, population)).collect();
+        site_fst(self.estimator, &tallies, &mut Vec::new())
+    }
+
+    pub(super) fn estimate(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let (counts, rows) = (AlleleCounts::new(batch, self.all_populations)?, batch.num_rows());
+        let [mut het, mut numerator, mut denominator] = [(); 3].map(|()| Vec::with_capacity(rows));
+        self.each_block(&counts, 0..rows, |block, estimates, _| {
+            het.extend(&estimates.het.0[..block.len()]);
+            numerator.extend(&estimates.numerator.0[..block.len()]);
+            denominator.extend(&estimates.denominator.0[..block.len()]);
+        });
+        for row in (0..rows).filter(|&row| counts.alleles(row) > 2) {
+            let site = self.at_site(&counts, row, &self.populations);
+            het[row] = site.map_or(f64::NAN, |site| site.het);
+            (numerator[row], denominator[row]) = site.and_then(|site| site.ratio).unwrap_or((f64::NAN, f64::NAN));
+        }
+        let fst = numerator.iter().zip(&denominator).map(|(numerator, denominator)| numerator / denominator).collect();
+        let columns = [("het", het), ("fst", fst), ("numerator", numerator), ("denominator", denominator)];
+        assemble(Self::output(), batch, &columns.map(|(name, values)| (name, floats::<f64>(values))))
+    }
+}
+
+impl Operator for FstOperator {
+    fn name(&self) -> &str {
+        "fst"
+    }
+
+    fn columns(&self) -> Vec<&str> {
+        [&["site", "chrom", "pos", "bin", "id"], AlleleCounts::COLUMNS].concat()
+    }
+
+    fn schema(&self, _: &SchemaRef) -> SchemaRef {
+        Self::output()
+    }
+
+    fn run(&self, input: Batches, emit: Emit) -> Result<()> {
+        map_batches(input, emit, |batch| self.estimate(batch))
+    }
+}

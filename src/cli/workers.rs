@@ -1,0 +1,95 @@
+//! `--shard` and `--cluster`: the ways to spread a command over machines.
+
+use sweeplake::lake::Shard;
+use sweeplake::{Lake, Query, Result, Session};
+
+/// Starts a shard's line about work that it could not yet do.
+pub const WAITING: &str = ": waiting";
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Global")]
+pub struct Workers {
+    /// Do only this share of an import, scan or analysis, and publish nothing; the command without it publishes
+    #[arg(long, global = true, value_name = "I/N")]
+    pub shard: Option<Shard>,
+    /// Run the heavy stages, or a query, on the Ballista cluster with this scheduler
+    #[arg(long, global = true, value_name = "df://HOST:PORT")]
+    pub cluster: Option<String>,
+    /// The shards into which --cluster divides each stage
+    #[arg(long, global = true, default_value_t = 16, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096), hide_short_help = true)]
+    tasks: u16,
+}
+
+impl Workers {
+    /// Has the cluster, if there is one, make the units of this command's next stage. It takes a second round if
+    /// some wait for a fit. A shard has its client's arguments, and so ignores `--cluster`.
+    pub fn make_units(&self, session: &Session) -> Result<()> {
+        let Some(scheduler) = self.cluster.as_ref().filter(|_| self.shard.is_none()) else { return Ok(()) };
+        let arguments: Vec<String> =
+            std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into()).collect();
+        if run_shards(session, scheduler, &arguments, self.tasks.into())?.contains(WAITING) {
+            run_shards(session, scheduler, &arguments, self.tasks.into())?;
+        }
+        Ok(())
+    }
+
+    pub fn query<'a>(&self, session: &'a Session, lake: &Lake) -> Result<Query<'a>> {
+        match &self.cluster {
+            None => Query::new(session, lake),
+            #[cfg(feature = "cluster")]
+            Some(scheduler) => Query::on_cluster(session, lake, scheduler),
+            #[cfg(not(feature = "cluster"))]
+            Some(_) => Err(not_built()),
+        }
+    }
+}
+
+#[cfg(feature = "cluster")]
+use sweeplake::cluster::run_shards;
+
+#[cfg(not(feature = "cluster"))]
+fn run_shards(_: &Session, _: &str, _: &[String], _: usize) -> Result<String> {
+    Err(not_built())
+}
+
+#[cfg(not(feature = "cluster"))]
+pub fn not_built() -> sweeplake::Error {
+    sweeplake::Error::Invalid(
+        "this build cannot use a cluster\n  help: install it with `--features cluster`, or use --shard".into(),
+    )
+}
+
+#[cfg(feature = "cluster")]
+#[derive(Debug, clap::Subcommand)]
+pub enum Server {
+    /// Hand out the tasks of --cluster
+    #[command(after_help = "Example:\n  sweeplake cluster scheduler --bind 10.0.0.1")]
+    Scheduler(sweeplake::cluster::SchedulerOptions),
+    /// Run those tasks
+    #[command(after_help = "Example:\n  sweeplake cluster executor --scheduler df://10.0.0.1:50050 --bind 10.0.0.2")]
+    Executor(sweeplake::cluster::ExecutorOptions),
+}
+
+#[cfg(feature = "cluster")]
+impl Server {
+    pub fn run(&self, session: &Session) -> Result<()> {
+        match self {
+            Self::Scheduler(options) => sweeplake::cluster::run_scheduler(session, options),
+            Self::Executor(options) => sweeplake::cluster::run_executor(session, options),
+        }
+    }
+}
+
+#[cfg(not(feature = "cluster"))]
+#[derive(Debug, clap::Subcommand)]
+pub enum Server {
+    #[command(external_subcommand)]
+    Any(#[allow(dead_code)] Vec<String>),
+}
+
+#[cfg(not(feature = "cluster"))]
+impl Server {
+    pub fn run(&self, _: &Session) -> Result<()> {
+        Err(not_built())
+    }
+}

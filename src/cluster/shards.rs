@@ -1,0 +1,75 @@
+//! A shard of a command as a task.
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+
+use arrow::array::AsArray;
+use arrow::datatypes::DataType;
+use datafusion::common::{ScalarValue, exec_err};
+use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
+use datafusion::prelude::lit;
+use futures::TryStreamExt;
+use futures::stream::FuturesUnordered;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result, Session};
+
+#[derive(Serialize, Deserialize)]
+struct Task {
+    /// Relative paths are from here, on an executor that has this folder.
+    folder: PathBuf,
+    shard: String,
+    arguments: Vec<String>,
+}
+
+impl Task {
+    /// What the shard printed. Only the commands that make units accept `--shard`.
+    fn run(&self) -> datafusion::error::Result<String> {
+        let mut command = Command::new(std::env::current_exe()?);
+        command.args(["--shard", &self.shard]).args(&self.arguments).stdin(Stdio::null());
+        command.env("RAYON_NUM_THREADS", rayon::current_num_threads().to_string());
+        if self.folder.is_dir() {
+            command.current_dir(&self.folder);
+        }
+        eprintln!("shard {} started", self.shard);
+        let done = command.output()?;
+        let notices = String::from_utf8_lossy(&done.stderr);
+        eprintln!("{notices}shard {} ended", self.shard);
+        if !done.status.success() {
+            return exec_err!(
+                "shard {} failed ({}): {}",
+                self.shard,
+                done.status,
+                &notices[notices.rfind("error: ").unwrap_or(0)..]
+            );
+        }
+        Ok(String::from_utf8_lossy(&done.stdout).into())
+    }
+}
+
+/// It is volatile, so that no planner runs it to fold a constant.
+pub(super) fn function() -> ScalarUDF {
+    let run = |arguments: &[ColumnarValue]| {
+        let [ColumnarValue::Scalar(ScalarValue::Utf8(Some(json)))] = arguments else {
+            return exec_err!("it takes one task");
+        };
+        let task: Task = serde_json::from_str(json).map_err(Error::from)?;
+        Ok(ColumnarValue::Scalar(ScalarValue::Utf8(Some(tokio::task::block_in_place(|| task.run())?))))
+    };
+    create_udf("sweeplake_shard", vec![DataType::Utf8], DataType::Utf8, Volatility::Volatile, Arc::new(run))
+}
+
+/// Runs `sweeplake` with these arguments as `count` shards on the executors, and returns what they printed.
+pub fn run_shards(session: &Session, scheduler: &str, arguments: &[String], count: usize) -> Result<String> {
+    let (context, folder) = (super::connect(session, scheduler)?, std::env::current_dir()?);
+    let progress = session.progress(format!("Running {count} shards on the cluster"), count as u64);
+    let shard = async |index: usize| {
+        let task = Task { folder: folder.clone(), shard: format!("{index}/{count}"), arguments: arguments.into() };
+        let call = function().call(vec![lit(serde_json::to_string(&task)?)]).alias("printed");
+        let batches = context.read_empty()?.select([call])?.collect().await?;
+        progress.inc(1);
+        Ok::<String, Error>(batches.iter().flat_map(|batch| batch.column(0).as_string::<i32>()).flatten().collect())
+    };
+    session.block_on((1..=count).map(shard).collect::<FuturesUnordered<_>>().try_collect())
+}

@@ -1,0 +1,171 @@
+//! SQL over lakes: their tables and views in a DataFusion session.
+
+mod best;
+pub mod cookbook;
+mod order;
+mod tables;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use datafusion::catalog::{MemorySchemaProvider, SchemaProvider};
+use datafusion::error::DataFusionError;
+use datafusion::execution::FunctionRegistry;
+use datafusion::execution::context::SQLOptions;
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::prelude::{SessionConfig, SessionContext};
+
+pub use order::chrom_order;
+use tables::{Inline, add_lake, files};
+pub use tables::{VIEWS, register};
+
+use crate::error::{WithPath, require};
+use crate::flow::blocking;
+use crate::import::typed::read_table;
+use crate::lake::{Batches, Lake};
+use crate::{Error, Result, Session};
+
+/// A DataFusion session that holds a lake's tables and views as they were at one moment, and cannot change anything.
+pub struct Query<'a> {
+    session: &'a Session,
+    context: SessionContext,
+    inline: Inline,
+    /// The main lake, and then those attached.
+    lakes: Vec<Lake>,
+}
+
+impl<'a> Query<'a> {
+    pub fn new(session: &'a Session, lake: &Lake) -> Result<Self> {
+        let mut config =
+            SessionConfig::new().with_target_partitions(rayon::current_num_threads()).with_information_schema(true);
+        let mut runtime = RuntimeEnvBuilder::new();
+        if let Some(bytes) = session.memory_limit {
+            runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(bytes)));
+            // A hash join cannot spill, and each sort sets memory aside for its merge.
+            config.options_mut().optimizer.prefer_hash_join = false;
+            config = config.with_sort_spill_reservation_bytes((bytes / 256).min(10 << 20));
+        }
+        Self::in_context(
+            session,
+            lake,
+            SessionContext::new_with_config_rt(config, runtime.build_arc()?),
+            Inline::Memory,
+        )
+    }
+
+    /// Runs its statements on the Ballista cluster at a `df://` URL, whose machines must all reach the lake.
+    #[cfg(feature = "cluster")]
+    pub fn on_cluster(session: &'a Session, lake: &Lake, scheduler: &str) -> Result<Self> {
+        Self::in_context(session, lake, crate::cluster::connect(session, scheduler)?, Inline::Plan)
+    }
+
+    fn in_context(session: &'a Session, lake: &Lake, context: SessionContext, inline: Inline) -> Result<Self> {
+        let lakes = vec![session.block_on(add_lake(&context, lake, inline))?];
+        Ok(Self { session, context, inline, lakes })
+    }
+
+    /// The lake as the queries see it.
+    pub fn lake(&self) -> &Lake {
+        &self.lakes[0]
+    }
+
+    /// Adds another lake, whose tables are then `name.fst`, `name.evidence` and so on.
+    pub fn attach(&mut self, name: &str, lake: &Lake) -> Result<()> {
+        let (name, catalog) = (identifier(name)?, self.context.catalog("datafusion").expect("it is the default"));
+        require!(catalog.schema(&name).is_none() && name != "information_schema", "the name {name:?} is taken");
+        // Its views are planned apart, so that they read its own tables.
+        let apart = SessionContext::new_with_config_rt(self.context.copied_config(), self.context.runtime_env());
+        self.lakes.push(self.session.block_on(add_lake(&apart, lake, self.inline))?);
+        let own = apart.catalog("datafusion").and_then(|catalog| catalog.schema("public"));
+        catalog.register_schema(
+            &name,
+            own.unwrap_or_else(|| Arc::new(MemorySchemaProvider::new()) as Arc<dyn SchemaProvider>),
+        )?;
+        Ok(())
+    }
+
+    /// Adds a Parquet file, or a text table with a header, under a name.
+    pub fn add_table(&mut self, name: &str, path: &Path) -> Result<()> {
+        let name = identifier(name)?;
+        require!(
+            !self.context.table_exist(name.as_str())?,
+            "there is already a table {name:?}\n  help: give yours another name"
+        );
+        let provider = if path
+            .extension()
+            .is_some_and(|end| end.eq_ignore_ascii_case("parquet") || end.eq_ignore_ascii_case("pq"))
+        {
+            let url = url::Url::from_file_path(path.canonicalize().at(path)?).ok().filter(|_| path.is_file());
+            let unreadable =
+                |problem: String| Error::in_file(&path.to_string_lossy(), problem, "give one whole Parquet file");
+            let url = url.ok_or_else(|| unreadable("this is not a file".into()))?;
+            let stored = crate::lake::StoredFile::open(path).map_err(|_| unreadable("this is not Parquet".into()))?;
+            files(&[url.into()], stored.schema().clone())?
+        } else {
+            self.inline.provider(read_table(path)?)?
+        };
+        self.context.register_table(name.as_str(), provider)?;
+        Ok(())
+    }
+
+    /// Plans one statement, and returns the schema and the stream of its rows.
+    pub fn run(&self, sql: &str) -> Result<(SchemaRef, Batches<'static>)> {
+        let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false);
+        let stream = self
+            .session
+            .block_on(async { self.context.sql_with_options(sql, read_only).await?.execute_stream().await })?;
+        let schema = stream.schema();
+        let mut batches =
+            blocking(self.session.handle().clone(), stream).map(|batch| batch.map_err(with_remedy)).peekable();
+        if self.inline == Inline::Plan {
+            // Executors hold no file to a version. They have read everything before the first row comes.
+            batches.peek();
+            for lake in &self.lakes {
+                let same = Lake::open(lake.root())?.manifest() == lake.manifest();
+                require!(same, "{} changed while the query ran\n  help: run it again", lake.root().display());
+            }
+        }
+        Ok((schema, Box::new(batches)))
+    }
+
+    /// All rows of a statement with a small result, as one batch.
+    pub fn collect(&self, sql: &str) -> Result<RecordBatch> {
+        let (schema, batches) = self.run(sql)?;
+        Ok(arrow::compute::concat_batches(&schema, &batches.collect::<Result<Vec<_>>>()?)?)
+    }
+}
+
+/// Adds `chrom_order` and `best`.
+pub(crate) fn add_functions(registry: &mut dyn FunctionRegistry) -> Result<(), DataFusionError> {
+    registry.register_udf(Arc::new(order::chrom_order_function()))?;
+    registry.register_udaf(Arc::new(best::best_function())).map(drop)
+}
+
+fn with_remedy(error: Error) -> Error {
+    let Error::Query(inner) = &error else { return error };
+    match inner.find_root() {
+        DataFusionError::ResourcesExhausted(_) => {
+            Error::Invalid(format!("{error}\n  help: raise --memory-limit, or lower --threads"))
+        }
+        DataFusionError::ParquetError(_) => {
+            Error::Lake(format!("{error}\n  help: `sweeplake check` names the damaged file"))
+        }
+        _ => error,
+    }
+}
+
+/// A name that SQL can use without quotes.
+fn identifier(name: &str) -> Result<String> {
+    let plain = name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    require!(plain, "{name:?} cannot be a name in SQL\n  help: use a letter, and then letters, digits and _");
+    Ok(name.to_lowercase())
+}
+
+/// Text as a literal of DataFusion's SQL, in which only the quote is special.
+pub fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
