@@ -5,8 +5,10 @@ import sys
 import tempfile
 
 import background  # noqa: F401  (registers its cases)
+import bayenv  # noqa: F401
 import classifier  # noqa: F401
 import defaults  # noqa: F401
+import fsthet  # noqa: F401
 import tsel  # noqa: F401
 from harness import CASES, MISSED
 
