@@ -159,7 +159,7 @@ fn each_panel_has_its_own_omega_and_ranks_against_its_own_controls() {
     let bench = lake_of(&[&low[..250], &high[..250]].concat());
     bench.write(
         "panels.csv",
-        "My panels\nPanel;SNP\n".to_owned()
+        "My panels\n\nPanel;SNP\n".to_owned()
             + &(1..=500).map(|snp| format!("{};{snp}\n", if snp <= 250 { "low" } else { "high" })).collect::<String>(),
     );
     bench.write(
@@ -186,6 +186,8 @@ fn each_panel_has_its_own_omega_and_ranks_against_its_own_controls() {
     assert_eq!(omega(&bench, "= 'low'"), omega(&alone, "IS NULL"));
     bench.write("unknown", "rs1\nrs2\n");
     bench.refuses("env --controls unknown", "names none of the polymorphic sites");
+    bench.write("cases", "1 low\n2 Low\n");
+    bench.refuses("env --panels cases", "cases:2");
     bench.write("twice", "1 a\n2 a\n1 b\n");
     bench.refuses("env --panels twice", "in both the panels");
 }

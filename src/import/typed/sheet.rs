@@ -178,8 +178,8 @@ impl Iterator for Sheet {
                     "check that this is the right file",
                 )));
             }
-            // Excel takes a first line such as `sep=;` as an instruction.
-            if !(row.cells.is_empty() || line == 1 && text.starts_with("sep=")) {
+            // Excel takes a first line such as `sep=;` as an instruction, and text copied from Markdown keeps its fences.
+            if !(row.cells.is_empty() || line == 1 && text.starts_with("sep=") || text.starts_with("```")) {
                 return Some(Ok(row));
             }
         }

@@ -81,9 +81,14 @@ pub fn read_site_list(path: &Path, contigs: &ContigIndex, labelled: bool) -> Res
     if !labelled && list.name.to_lowercase().trim_end_matches(".gz").ends_with(".bed") {
         return Ok(SiteList { regions: super::read_bed(path, contigs)?, ..list });
     }
-    let mut sheet = Sheet::open(path, 1000, |cells| {
-        usize::from(cells.len() >= 2) * (1 + usize::from(contigs.place(&cells[0]).is_some()))
-    })?;
+    let mut sheet =
+        Sheet::open(
+            path,
+            1000,
+            |cells| {
+                if cells.len() < 2 { 0 } else { 1 + usize::from(contigs.place(&cells[0]).is_some()) }
+            },
+        )?;
     let mut start: Vec<Row> = sheet.by_ref().take(100).collect::<Result<_>>()?;
     let header = start
         .iter()
@@ -136,6 +141,13 @@ pub fn read_site_list(path: &Path, contigs: &ContigIndex, labelled: bool) -> Res
             return Err(fault("the line does not name a site as the others do", &help));
         }
         if !labels.contains_key(label) {
+            let plain = |label: &str| label.trim_matches(['.', ' ']).to_lowercase();
+            if let Some(other) = labels.keys().find(|other| plain(other) == plain(label)) {
+                return Err(fault(
+                    &format!("the panel {label:?} is nearly the same as {other:?}"),
+                    "spell them alike, or further apart",
+                ));
+            }
             labels.insert(label.into(), labels.len() as u64);
         }
         if labels.len() > MAX_LABELS || list.sites.len() > MAX_SITES {
