@@ -51,6 +51,7 @@ impl Removed {
         self.relative_depth += other.relative_depth;
         self.unknown_allele += other.unknown_allele;
         self.seen = [self.seen[0] || other.seen[0], self.seen[1] || other.seen[1]];
+        self.depths.resize(self.depths.len().max(other.depths.len()), [0.0; 2]);
         for (sum, other) in self.depths.iter_mut().zip(&other.depths) {
             *sum = [sum[0] + other[0], sum[1] + other[1]];
         }

@@ -67,13 +67,24 @@ impl Tables {
     /// Multiplies by the emission probabilities, and returns the sum over states.
     #[inline(always)]
     fn emit(&self, message: &mut Message, bin: &Bin) -> F32x16 {
-        let mut bits = [F32x16::splat(0.0); 4];
+        let uniform = bin.callable == [bin.callable[0]; LANES];
+        // In most bins every pair is callable, and none has over one difference.
+        if uniform && u128::from_ne_bytes(bin.differences) & u128::from_ne_bytes([!1; LANES]) == 0 {
+            self.emit_bits::<1>(message, bin, true)
+        } else {
+            self.emit_bits::<4>(message, bin, uniform)
+        }
+    }
+
+    /// The same, for counts of differences that fit in `BITS` bits.
+    #[inline(always)]
+    fn emit_bits<const BITS: usize>(&self, message: &mut Message, bin: &Bin, uniform: bool) -> F32x16 {
+        let mut bits = [F32x16::splat(0.0); BITS];
         for (bit, flags) in bits.iter_mut().enumerate() {
             for lane in 0..LANES {
                 flags.0[lane] = f32::from(bin.differences[lane] >> bit & 1);
             }
         }
-        let uniform = bin.callable == [bin.callable[0]; LANES];
         let shared = &self.decay[usize::from(bin.callable[0])];
         let mut total = F32x16::splat(0.0);
         for (k, value) in message.iter_mut().enumerate() {
@@ -83,7 +94,7 @@ impl Tables {
                     emission.0[lane] = self.decay[usize::from(bin.callable[lane])][k];
                 }
             }
-            for (flags, power) in bits.iter().zip(self.ratio_powers[k]) {
+            for (flags, &power) in bits.iter().zip(&self.ratio_powers[k]) {
                 emission = emission.zip(*flags, |e, flag| if flag > 0.0 { e * power } else { e });
             }
             // The floor keeps products of two messages clear of subnormal numbers.

@@ -7,6 +7,7 @@ mod record;
 use std::cell::RefCell;
 
 use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
 use rayon::prelude::*;
 
 use record::Parser;
@@ -19,6 +20,9 @@ use super::limits;
 use super::reader::{Context, Header, Sink};
 use super::text::{Block, LONG_LINE, Text, read_error};
 use crate::{Error, Result};
+
+/// Blocks whose batches are joined. It divides a wave, so batches do not depend on the number of threads.
+const MERGED_BLOCKS: usize = 8;
 
 pub(super) fn header(input: &Input) -> Result<Header> {
     Ok(Header::ungrouped(samples(&mut Text::open(input)?)?))
@@ -74,6 +78,26 @@ struct Parsed {
     fault: Option<Fault>,
 }
 
+impl Parsed {
+    /// Takes the lines that follow, unless these ended at a fault.
+    fn append(&mut self, next: Self) {
+        if self.fault.is_none() {
+            self.batches.extend(next.batches);
+            self.removed.add(&next.removed);
+            (self.lines, self.fault) = (self.lines + next.lines, next.fault);
+        }
+    }
+}
+
+/// Joins small batches, since each costs every later step as much as a hundred rows do.
+fn coalesce(batches: Vec<RecordBatch>) -> Result<Vec<RecordBatch>> {
+    let bytes: usize = batches.iter().map(RecordBatch::get_array_memory_size).sum();
+    if batches.len() < 2 || bytes > 4 << 20 {
+        return Ok(batches);
+    }
+    Ok(vec![concat_batches(&batches[0].schema(), &batches)?])
+}
+
 /// A block: the text before its first line end, its whole lines, and the text after its last.
 struct Piece {
     head: Vec<u8>,
@@ -93,7 +117,7 @@ pub(super) fn read(input: &Input, sink: &mut Sink, removed: &mut Removed) -> Res
     let parse = |lines: &[u8]| parse_lines(lines, context, &samples, measured);
     let fail =
         |line, (problem, help): Fault| Error::Input { file: input.name.clone(), line, problem, help: help.into() };
-    let wave_size = 16 * rayon::current_num_threads().min(16);
+    let wave_size = 2 * MERGED_BLOCKS * rayon::current_num_threads().min(16);
     let mut next_wave = || {
         std::iter::from_fn(|| text.next_block().transpose()).take(wave_size).collect::<std::io::Result<Vec<Block>>>()
     };
@@ -111,16 +135,21 @@ pub(super) fn read(input: &Input, sink: &mut Sink, removed: &mut Removed) -> Res
         let mut joined = Vec::new();
         for Piece { head, rest } in pieces? {
             carry.extend(head);
-            if let Some((inner, tail)) = rest {
-                joined.push((std::mem::replace(&mut carry, tail), inner));
-            }
+            let ended = rest.map(|(inner, tail)| (std::mem::replace(&mut carry, tail), inner));
+            joined.push(ended.unwrap_or_default());
         }
         if last {
             joined.push((std::mem::take(&mut carry), Parsed::default()));
         }
-        let parsed: Vec<[Parsed; 2]> =
-            joined.into_par_iter().map(|(straddler, inner)| Ok([parse(&straddler)?, inner])).collect::<Result<_>>()?;
-        for parsed in parsed.into_iter().flatten() {
+        let merge = |blocks: Vec<(Vec<u8>, Parsed)>| {
+            let mut merged = Parsed::default();
+            for (straddler, inner) in blocks {
+                merged.append(parse(&straddler)?);
+                merged.append(inner);
+            }
+            Ok(Parsed { batches: coalesce(merged.batches)?, ..merged })
+        };
+        for parsed in joined.into_par_iter().chunks(MERGED_BLOCKS).map(merge).collect::<Result<Vec<Parsed>>>()? {
             line = line.map(|line| line + parsed.lines);
             if let Some(fault) = parsed.fault {
                 return Err(fail(line, fault));

@@ -1,6 +1,7 @@
 //! The fifteen features of a locus's pairwise coalescence times.
 
-use crate::kernel::summary::{mean, quantile};
+use crate::kernel::lanes::{F64x8, Lanes};
+use crate::kernel::summary::quantile;
 
 pub const FEATURES: [&str; 15] = [
     "mean",
@@ -30,15 +31,19 @@ pub fn locus_features(times: &mut [f64], pairs: usize) -> Option<[f64; 15]> {
     }
     // Positive floats order as their bits do, and integers sort faster.
     bytemuck::cast_slice_mut::<f64, u64>(times).sort_unstable();
-    let (n, mean, max) = (times.len() as f64, mean(times), times[times.len() - 1]);
-    let [mut m2, mut m3, mut m4] = [0.0; 3];
-    for time in times.iter() {
-        let d = time - mean;
-        m2 += d * d;
-        m3 += d * d * d;
-        m4 += d * d * d * d;
+    let (n, max) = (times.len() as f64, times[times.len() - 1]);
+    // Eight running sums, so that no addition waits for the last.
+    let (eights, rest) = times.as_chunks::<8>();
+    let total = eights.iter().fold(F64x8::splat(0.0), |total, eight| total + Lanes(*eight));
+    let mean = (total.sum() + rest.iter().sum::<f64>()) / n;
+    let mut last = [mean; 8];
+    last[..rest.len()].copy_from_slice(rest);
+    let mut moments = [F64x8::splat(0.0); 3];
+    for eight in eights.iter().chain([&last]) {
+        let d = Lanes(*eight) - F64x8::splat(mean);
+        moments = [moments[0] + d * d, moments[1] + d * d * d, moments[2] + d * d * d * d];
     }
-    let [m2, m3, m4] = [m2 / n, m3 / n, m4 / n];
+    let [m2, m3, m4] = moments.map(|sums| sums.sum() / n);
     let (variance, skewness, kurtosis) = if m2 <= (1e-9 * mean).powi(2) {
         (0.0, 0.0, 1.0)
     } else {
