@@ -29,7 +29,12 @@ pub struct Session {
 
 impl Session {
     pub fn new() -> Result<Self> {
-        let runtime = Builder::new_multi_thread().worker_threads(rayon::current_num_threads()).enable_all().build()?;
+        // Plans are walked by recursion, and those of the views are deep.
+        let runtime = Builder::new_multi_thread()
+            .worker_threads(rayon::current_num_threads())
+            .thread_stack_size(32 << 20)
+            .enable_all()
+            .build()?;
         Ok(Self { runtime, seed: DEFAULT_SEED, memory_limit: None, quiet: false, shard: None })
     }
 

@@ -8,6 +8,7 @@ import numpy as np
 from harness import case, header, line, number, sweeplake
 
 DEMES, MIGRANTS, SAMPLES = (2, 5, 10, 25, 50, 75, 100), (0.1, 1, 10), (2, 5, 10, 20)
+FST = "fst --estimator betahat --het-axis denominator"
 # The paper's means over the 21 designs of its Table 2, and over the 12 of its Table 3.
 TABLE_2 = {2: 0.078, 5: 0.068, 10: 0.064, 20: 0.058}
 TABLE_3 = {0.01: 0.18, 0.1: 0.44, 0.5: 0.53, 1: 0.54}
@@ -18,7 +19,7 @@ TABLE_1 = {2: (0.649, 0.475, 0.089), 5: (0.349, 0.244, 0.071), 10: (0.220, 0.175
 def scan(seed: int, demes: int, nm: float, samples: int, simulate: str = "", fst: str = "") -> None:
     shutil.rmtree("lake", ignore_errors=True)
     sweeplake(*f"simulate islands --seed {seed} --demes {demes} --nm {nm} --samples {samples} {simulate}".split())
-    sweeplake(*f"fst --estimator betahat --het-axis denominator {fst}".split())
+    sweeplake(*f"{FST} {fst}".split())
 
 
 def flagged(column: str = "outlier", kind: str = "neutral") -> float:
@@ -64,12 +65,14 @@ def selected_loci() -> None:
 
 @case
 def fdist() -> None:
-    """Table 1 at 10 samples: the share of neutral loci that the FDIST2 null flags, with LOSITAN's in brackets."""
+    """Table 1 at 10 samples: neutral loci flagged by the null with 100 gene copies a sample, with 50, and by LOSITAN."""
     header("demes", *(f"Nm = {nm}" for nm in MIGRANTS))
     for demes, paper in TABLE_1.items():
-        shares = []
+        whole, halved = [], []
         for seed, nm in enumerate(MIGRANTS, demes):
-            scan(seed, demes, nm, 10, fst="--fdist")
-            shares.append(flagged("fdist_outlier"))
-        cells = (f"{ours:.3f} ({theirs:.3f})" for ours, theirs in zip(shares, paper, strict=True))
-        line(demes, *cells, holds=shares[2] < min(shares[:2]))
+            scan(seed, demes, nm, 10, fst="--fdist --fdist-loci 20000")
+            whole.append(flagged("fdist_outlier"))
+            sweeplake(*f"{FST} --fdist --fdist-loci 20000 --fdist-copies 50".split())
+            halved.append(flagged("fdist_outlier"))
+        cells = (" / ".join(f"{share:.3f}" for share in shares) for shares in zip(whole, halved, paper, strict=True))
+        line(demes, *cells, holds=halved[2] < min(halved[:2]))

@@ -69,7 +69,7 @@ fn summarise(session: &Session, steps: &[Step]) -> Result<()> {
 pub fn report(session: &Session, lake: &Lake, steps: &[Step]) -> Result<()> {
     summarise(session, steps)?;
     let report = Report::new(&Query::new(session, lake)?)?;
-    let (top, stored) = (report.top.slice(0, report.top.num_rows().min(10)), report.store(lake)?);
+    let top = report.top.slice(0, report.top.num_rows().min(10));
     let mut columns = Vec::new();
     for name in ["rank", "population", "chrom", "start_pos", "end_pos", "peak_pos", "methods"] {
         columns.push((name, top.named(name)?.clone()));
@@ -78,7 +78,10 @@ pub fn report(session: &Session, lake: &Lake, steps: &[Step]) -> Result<()> {
     if !lake.names(Table::Genes).is_empty() {
         columns.push(("nearest_gene", top.named("nearest_gene")?.clone()));
     }
-    super::show(RowFormat::Table, arrow::array::RecordBatch::try_from_iter(columns)?)?;
+    // A closed pipe must not cost the report, nor a lake that cannot be written the candidates.
+    let shown = super::show(RowFormat::Table, arrow::array::RecordBatch::try_from_iter(columns)?);
+    let stored = report.store(lake)?;
+    shown?;
     session
         .notice(stored.map_or(super::report::NOT_REPLACED.into(), |path| format!("the report is {}", path.display())));
     if !session.quiet {

@@ -30,13 +30,23 @@ pub struct FdistOptions {
     /// Loci to simulate
     #[arg(long, default_value_t = Self::default().fdist_loci, value_name = "N", requires = "fdist")]
     pub fdist_loci: u64,
+    /// Gene copies in each simulated sample [default: as in the data]
+    #[arg(long, value_name = "N", requires = "fdist", value_parser = clap::value_parser!(u32).range(2..))]
+    pub fdist_copies: Option<u32>,
+    /// How alleles arise in that model
     #[arg(long, value_enum, default_value = "stepwise", value_name = "MODEL", requires = "fdist")]
     pub fdist_mutation: Mutation,
 }
 
 impl Default for FdistOptions {
     fn default() -> Self {
-        Self { fdist: false, fdist_demes: 100, fdist_loci: 50_000, fdist_mutation: Mutation::Stepwise }
+        Self {
+            fdist: false,
+            fdist_demes: 100,
+            fdist_loci: 50_000,
+            fdist_copies: None,
+            fdist_mutation: Mutation::Stepwise,
+        }
     }
 }
 
@@ -59,10 +69,11 @@ impl Study<'_> {
     /// As LOSITAN does, it estimates the mean FST again without the outliers of a first, smaller simulation.
     pub(super) fn fdist(&self, sites: &Spill, binning: Binning, options: &FstOptions) -> Result<(Vec<Bin>, Value)> {
         let _progress = self.session.progress("Simulating the FDIST2 null", 0);
-        let (samples, copies) = (self.selection.populations.len(), self.typical_copies()?);
+        let samples = self.selection.populations.len();
+        let copies = options.fdist.fdist_copies.map_or_else(|| self.typical_copies(), |copies| Ok(copies as usize))?;
         require!(
             samples * copies <= MAX_COPIES,
-            "--fdist simulates at most {MAX_COPIES} gene copies, and these data have {}",
+            "--fdist simulates at most {MAX_COPIES} gene copies, and these samples have {}\n  help: lower --fdist-copies",
             samples * copies
         );
         let FdistOptions { fdist_demes: demes, fdist_loci: loci, fdist_mutation: mutation, .. } = options.fdist;

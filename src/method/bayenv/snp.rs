@@ -16,6 +16,8 @@ const DROP: f64 = 8.0;
 const MAX_LOGIT: f64 = 30.0;
 /// A probe trusts the null's sites if refitting the top node moves its log10 by less than this.
 const PROBE_TOLERANCE: f64 = 0.005;
+/// Larger Bayes factors are few, and those that matter, so they are always refitted.
+const PROBE_LARGEST: f64 = 2.0;
 
 /// Memory reused from one SNP to the next. It carries no numbers across them.
 #[derive(Debug, Default)]
@@ -72,6 +74,9 @@ impl Model {
     /// Shares the null's sites, unless a refit of the top node shows that they are wrong for this covariate.
     fn probe(&self, covariate: &Covariate, log_null: f64, work: &mut Workspace) -> Option<Association> {
         let (shared, top) = self.associate(covariate, false, log_null, work);
+        if shared.log10_bf > PROBE_LARGEST {
+            return None;
+        }
         let (before, after) = (self.effect(covariate, top, false, work), self.effect(covariate, top, true, work));
         let change = (after.log_integrand - before.log_integrand) / std::f64::consts::LN_10;
         (change.abs() < PROBE_TOLERANCE && after.converged)
