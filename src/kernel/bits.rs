@@ -85,6 +85,13 @@ multiversion! {
     }
 }
 
+/// The size of each row of `width` words. Unlike [`count`] in portable code, this uses the processor's own popcount.
+pub fn row_counts(rows: &[u64], width: usize) -> Vec<u32> {
+    let mut counts = vec![0; rows.len() / width.max(1)];
+    shared_counts(rows, &vec![u64::MAX; width], &mut counts);
+    counts
+}
+
 /// Each bit of a byte as a word of ones or of zeros.
 static SPREAD: [Lanes<u64, 8>; 256] = {
     let (mut masks, mut at) = ([Lanes([0; 8]); 256], 0);

@@ -105,7 +105,8 @@ impl Statistic for Windowed {
             focals.centres(geometry).map(|centre| centre - half..centre + half + 1).collect();
         let all = windows[0].start..windows[windows.len() - 1].end;
         let mean_of = |value: &dyn Fn(f64) -> f64| {
-            let values: Vec<f64> = all.clone().map(|snp| value(haplotypes.allele_count(snp) as f64)).collect();
+            let counts = bits::row_counts(haplotypes.rows(all.clone()), haplotypes.width());
+            let values: Vec<f64> = counts.into_iter().map(|count| value(count.into())).collect();
             let mut means = Vec::new();
             window_means(&values, 2 * half + 1, geometry.stride, &mut means);
             vec![means]
@@ -139,7 +140,7 @@ impl Statistic for Windowed {
 }
 
 pub(super) fn transposed<const N: usize>(points: impl Iterator<Item = [f64; N]>) -> Vec<Vec<f64>> {
-    let mut curves = vec![Vec::new(); N];
+    let mut curves: Vec<_> = (0..N).map(|_| Vec::with_capacity(points.size_hint().0)).collect();
     for point in points {
         curves.iter_mut().zip(point).for_each(|(curve, value)| curve.push(value));
     }
@@ -179,13 +180,14 @@ impl Columns {
             _ => (words.to_vec(), words.to_vec(), width),
         };
         let samples = (haplotypes.count() / if kind == Kind::R2 { 1 } else { 2 }) as f64;
-        let (mut sums, mut weights) = (Vec::new(), Vec::new());
-        for (row, dual) in rows.chunks_exact(width).zip(duals.chunks_exact(width)) {
-            let sum = f64::from(bits::count(row.iter().copied())) / if kind == Kind::Gr2 { 2.0 } else { 1.0 };
-            let spread = samples * f64::from(bits::count(row.iter().zip(dual).map(|(a, b)| a & b))) - sum * sum;
-            sums.push(sum);
-            weights.push(if spread > 0.0 { 1.0 / spread } else { 0.0 });
-        }
+        let scale = if kind == Kind::Gr2 { 0.5 } else { 1.0 };
+        let sums: Vec<f64> = bits::row_counts(&rows, width).into_iter().map(|sum| f64::from(sum) * scale).collect();
+        let squares: Vec<u64> = rows.iter().zip(&duals).map(|(a, b)| a & b).collect();
+        let weight = |(squares, sum): (u32, &f64)| {
+            let spread = samples * f64::from(squares) - sum * sum;
+            if spread > 0.0 { 1.0 / spread } else { 0.0 }
+        };
+        let weights = bits::row_counts(&squares, width).into_iter().zip(&sums).map(weight).collect();
         Self { rows, duals, width, samples, sums, weights }
     }
 
