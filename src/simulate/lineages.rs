@@ -7,7 +7,8 @@ pub(super) type Lineage = Vec<Segment>;
 #[derive(Debug, Default)]
 pub(super) struct Pool {
     lineages: Vec<(Lineage, u64)>,
-    /// A Fenwick tree of the spans, from index 1. Its capacity is a power of two.
+    /// A complete binary tree of the spans' sums: the root is at 1, and the leaves are the second half. Every
+    /// path has one length, so no branch is mispredicted.
     tree: Vec<u64>,
 }
 
@@ -17,12 +18,12 @@ impl Pool {
     }
 
     pub fn total_span(&self) -> u64 {
-        self.tree.last().copied().unwrap_or(0)
+        self.tree.get(1).copied().unwrap_or(0)
     }
 
     pub fn push(&mut self, lineage: Lineage, span: u64) {
-        if self.len() + 1 >= self.tree.len() {
-            self.tree = vec![0; (2 * self.len()).next_power_of_two().max(64) + 1];
+        if 2 * self.len() >= self.tree.len() {
+            self.tree = vec![0; (4 * self.len()).max(128)];
             for index in 0..self.len() {
                 self.add(index, self.lineages[index].1);
             }
@@ -41,15 +42,14 @@ impl Pool {
 
     /// With all spans laid end to end: the lineage under `offset`, and how far into its span that is.
     pub fn locate(&self, mut offset: u64) -> (usize, u64) {
-        let (mut index, mut step) = (0, self.tree.len() / 2);
-        while step > 0 {
-            let below = self.tree[index + step];
-            let passed = below <= offset;
-            offset -= if passed { below } else { 0 };
-            index += if passed { step } else { 0 };
-            step /= 2;
+        let (mut node, leaves) = (1, self.tree.len() / 2);
+        for _ in 0..leaves.ilog2() {
+            let left = self.tree[2 * node];
+            let passed = left <= offset;
+            offset -= std::hint::select_unpredictable(passed, left, 0);
+            node = 2 * node + usize::from(passed);
         }
-        (index, offset)
+        (node - leaves, offset)
     }
 
     pub fn drain(&mut self) -> impl Iterator<Item = Lineage> {
@@ -58,10 +58,10 @@ impl Pool {
     }
 
     fn add(&mut self, index: usize, change: u64) {
-        let mut node = index + 1;
-        while let Some(sum) = self.tree.get_mut(node) {
-            *sum = sum.wrapping_add(change);
-            node += node & node.wrapping_neg();
+        let mut node = self.tree.len() / 2 + index;
+        while node > 0 {
+            self.tree[node] = self.tree[node].wrapping_add(change);
+            node /= 2;
         }
     }
 }
