@@ -16,7 +16,7 @@ use datafusion::execution::FunctionRegistry;
 use datafusion::execution::context::SQLOptions;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::prelude::{SessionConfig, SessionContext};
+use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 
 pub use order::chrom_order;
 use tables::{Inline, add_lake, files};
@@ -114,9 +114,8 @@ impl<'a> Query<'a> {
     /// Plans one statement, and returns the schema and the stream of its rows.
     pub fn run(&self, sql: &str) -> Result<(SchemaRef, Batches<'static>)> {
         let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false);
-        let stream = self
-            .session
-            .block_on(async { self.context.sql_with_options(sql, read_only).await?.execute_stream().await })?;
+        let (state, plan) = self.session.block_on(self.context.sql_with_options(sql, read_only))?.into_parts();
+        let stream = self.session.block_on(DataFrame::new(state, self.inline.adapt(plan)?).execute_stream())?;
         let schema = stream.schema();
         let mut batches =
             blocking(self.session.handle().clone(), stream).map(|batch| batch.map_err(with_remedy)).peekable();

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, UInt64Array};
 use arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
+use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::datasource::file_format::parquet::ParquetFormat;
 use datafusion::datasource::listing::{ListingOptions, ListingTable, ListingTableConfig, ListingTableUrl};
@@ -76,6 +77,20 @@ pub(super) enum Inline {
 }
 
 impl Inline {
+    /// Ballista never ends a union with a `SELECT` that has no `FROM`, so each such is given a row of literals to read.
+    pub fn adapt(self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        if self == Self::Memory {
+            return Ok(plan);
+        }
+        let with_row = |node| match node {
+            LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: true, .. }) => {
+                LogicalPlanBuilder::values(vec![vec![lit(true)]])?.build().map(Transformed::yes)
+            }
+            other => Ok(Transformed::no(other)),
+        };
+        Ok(plan.transform_up_with_subqueries(with_row)?.data)
+    }
+
     pub fn provider(self, batch: RecordBatch) -> Result<Arc<dyn TableProvider>> {
         let schema = Arc::new(DFSchema::try_from(batch.schema())?);
         let plan = match (self, batch.num_rows()) {

@@ -74,6 +74,7 @@ def test_both_executors_work_and_the_results_are_the_local_ones(bench, server, c
         "SELECT * FROM sweep_sharing ORDER BY 1, 2, 3",
         "SELECT population, height, count(*) FROM tsel JOIN own USING (population) GROUP BY 1, 2",
         "SELECT count(*) FROM tmrca",
+        "SELECT population FROM tsel UNION SELECT 'z' ORDER BY 1",
     ):
         query = "sql --format tsv --table own=own.csv"
         assert bench.run(f"{query} --lake {lake} --cluster {url}", sql).stdout == bench.run(query, sql).stdout, sql
