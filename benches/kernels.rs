@@ -49,11 +49,12 @@ fn hmm(criterion: &mut Criterion) {
 
 fn bayenv(criterion: &mut Criterion) {
     let [mean, variance, y, n] = [0.3, 0.01, 9.0, 40.0].map(F64x8::splat);
+    let (mut stages, mut out) = (tilted::Stages::default(), Vec::new());
     let plain = || [(); 8].map(|()| reference::tilted_moments(black_box(0.3), 0.01, 9.0, 40.0));
     beside_twin(
         criterion,
         "tilted moments of 8 populations",
-        || tilted::moments(black_box(&mean), &variance, &y, &n),
+        || tilted::moments(black_box(&[tilted::Tilted { mean, variance, y, n }]), &mut stages, &mut out),
         plain,
     );
 

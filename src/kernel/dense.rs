@@ -1,4 +1,4 @@
-//! Dense products and the small symmetric inverse.
+//! Dense products.
 
 use super::lanes::F64x8;
 use super::multiversion;
@@ -18,48 +18,6 @@ pub fn dot_padded(a: &[f64], b: &[f64]) -> f64 {
 pub fn add_scaled_padded(y: &mut [f64], scale: f64, x: &[f64]) {
     for (y, x) in y.chunks_exact_mut(8).zip(x.chunks_exact(8)) {
         (F64x8::load(y) + F64x8::load(x) * scale).store(y);
-    }
-}
-
-multiversion! {
-    /// `out = M x` for a symmetric `M` whose rows, like `out`, are padded to a multiple of 8.
-    pub fn symmetric_product(matrix: &[f64], x: &[f64], out: &mut [f64]) {
-        let stride = out.len();
-        for (block, out) in out.chunks_exact_mut(8).enumerate() {
-            let mut total = F64x8::splat(0.0);
-            for (row, &x) in matrix.chunks_exact(stride).zip(x) {
-                total = total + F64x8::load(&row[8 * block..]) * x;
-            }
-            total.store(out);
-        }
-    }
-}
-
-multiversion! {
-    /// Inverts a positive definite matrix in place by Gauss-Jordan elimination, and returns `ln` of its determinant.
-    /// Rows are padded to the length of `pivot_row`, which is scratch space and a multiple of 8.
-    pub fn invert_positive_definite(matrix: &mut [f64], pivot_row: &mut [f64]) -> f64 {
-        let stride = pivot_row.len();
-        let (mut log_determinant, mut product) = (0.0, 1.0);
-        for k in 0..matrix.len() / stride {
-            let pivot = matrix[k * stride + k];
-            product *= pivot;
-            if !(1e-100..1e100).contains(&product) {
-                log_determinant += f64::ln(std::mem::replace(&mut product, 1.0));
-            }
-            let reciprocal = 1.0 / pivot;
-            for (to, from) in pivot_row.chunks_exact_mut(8).zip(matrix[k * stride..].chunks_exact(8)) {
-                (F64x8::load(from) * reciprocal).store(to);
-            }
-            for row in matrix.chunks_exact_mut(stride) {
-                let factor = row[k];
-                add_scaled_padded(row, -factor, pivot_row);
-                row[k] = -factor * reciprocal;
-            }
-            matrix[k * stride..][..stride].copy_from_slice(pivot_row);
-            matrix[k * stride + k] = reciprocal;
-        }
-        log_determinant + product.ln()
     }
 }
 

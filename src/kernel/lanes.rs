@@ -34,6 +34,23 @@ impl<T: Copy, const N: usize> Lanes<T, N> {
     }
 }
 
+impl<T: Copy + PartialOrd, const N: usize> Lanes<T, N> {
+    #[inline(always)]
+    pub fn max(self, other: Self) -> Self {
+        self.zip(other, |a, b| if a > b { a } else { b })
+    }
+
+    #[inline(always)]
+    pub fn min(self, other: Self) -> Self {
+        self.zip(other, |a, b| if a < b { a } else { b })
+    }
+
+    #[inline(always)]
+    pub fn clamp(self, low: T, high: T) -> Self {
+        self.max(Self::splat(low)).min(Self::splat(high))
+    }
+}
+
 macro_rules! elementwise {
     ($($op:ident $method:ident),*) => {$(
         impl<T: Copy + $op<Output = T>, const N: usize> $op for Lanes<T, N> {
@@ -74,19 +91,22 @@ impl F64x8 {
         values[..8].copy_from_slice(&self.0);
     }
 
+    /// The even lanes of both vectors, and the odd.
     #[inline(always)]
-    pub fn max(self, other: Self) -> Self {
-        self.zip(other, |a, b| if a > b { a } else { b })
+    fn unzip(self, other: Self) -> (Self, Self) {
+        let (a, b) = (self.0, other.0);
+        (Self([a[0], a[2], a[4], a[6], b[0], b[2], b[4], b[6]]), Self([a[1], a[3], a[5], a[7], b[1], b[3], b[5], b[7]]))
     }
 
+    /// The sum of each of eight vectors.
     #[inline(always)]
-    pub fn min(self, other: Self) -> Self {
-        self.zip(other, |a, b| if a < b { a } else { b })
-    }
-
-    #[inline(always)]
-    pub fn clamp(self, low: f64, high: f64) -> Self {
-        self.max(Self::splat(low)).min(Self::splat(high))
+    pub fn sums(x: &[Self; 8]) -> Self {
+        #[inline(always)]
+        fn fold(a: F64x8, b: F64x8) -> F64x8 {
+            let (even, odd) = a.unzip(b);
+            even + odd
+        }
+        fold(fold(fold(x[0], x[1]), fold(x[2], x[3])), fold(fold(x[4], x[5]), fold(x[6], x[7])))
     }
 
     #[inline(always)]
@@ -131,5 +151,54 @@ impl F64x8 {
         );
         let series = (term(1.0) + s4 * term(5.0)) + s4 * s4 * (term(9.0) + s4 * term(13.0));
         k * std::f64::consts::LN_2 + s * series
+    }
+}
+
+impl F32x16 {
+    /// Two vectors side by side, rounded.
+    #[inline(always)]
+    pub fn pair(low: F64x8, high: F64x8) -> Self {
+        let mut lanes = Self::splat(0.0);
+        for lane in 0..8 {
+            (lanes.0[lane], lanes.0[lane + 8]) = (low.0[lane] as f32, high.0[lane] as f32);
+        }
+        lanes
+    }
+
+    #[inline(always)]
+    pub fn halves(self) -> [F64x8; 2] {
+        let mut halves = [F64x8::splat(0.0); 2];
+        for lane in 0..8 {
+            (halves[0].0[lane], halves[1].0[lane]) = (self.0[lane].into(), self.0[lane + 8].into());
+        }
+        halves
+    }
+
+    /// e^x to about 5e-6, saturating outside ±50, by the method of [`F64x8::exp`].
+    #[inline(always)]
+    pub fn exp(self) -> Self {
+        const ROUND: f32 = 12_582_912.0;
+        let x = self.clamp(-50.0, 50.0);
+        let shifted = x * std::f32::consts::LOG2_E + ROUND;
+        let r = x - (shifted - ROUND) * std::f32::consts::LN_2;
+        let r2 = r * r;
+        let series = (r + 1.0) + r2 * ((r * (1.0 / 6.0) + 0.5) + r2 * (r * (1.0 / 120.0) + 1.0 / 24.0));
+        series * shifted.map(|k| f32::from_bits(k.to_bits().wrapping_add(127) << 23))
+    }
+
+    /// ln(1 + x) to a relative 3e-7, by the method of [`F64x8::ln`]. Below −1 + 1e-7 it saturates.
+    #[inline(always)]
+    pub fn ln_1p(self) -> Self {
+        const ROOT_HALF: i32 = std::f32::consts::FRAC_1_SQRT_2.to_bits().cast_signed();
+        let x = self.max(Self::splat(f32::EPSILON - 1.0));
+        let exponent =
+            (x + 1.0).map(|y| f32::from_bits(((y.to_bits().cast_signed() - ROOT_HALF) & (-1 << 23)).cast_unsigned()));
+        let k = exponent.map(|k| (k.to_bits().cast_signed() >> 23) as f32);
+        // m − 1 = x 2^−k + (2^−k − 1), which keeps the digits of a small x.
+        let scale = exponent.map(|k| f32::from_bits(1f32.to_bits().wrapping_sub(k.to_bits())));
+        let f = x * scale + (scale - 1.0);
+        let s = f / (f + 2.0);
+        let s2 = s * s;
+        k * std::f32::consts::LN_2 + s * ((s2 * (2.0 / 3.0) + 2.0) + s2 * s2 * (s2 * (2.0 / 7.0) + 0.4))
     }
 }

@@ -15,6 +15,7 @@ pub mod random;
 pub mod reference;
 pub mod smc;
 pub mod summary;
+pub mod symmetric;
 pub mod tilted;
 
 pub use dispatch::Isa;

@@ -1,6 +1,6 @@
 //! Moments of a Gaussian times a clipped binomial likelihood, for eight populations at a time.
 
-use super::lanes::F64x8;
+use super::lanes::{F32x16, F64x8};
 use super::multiversion;
 
 /// Nodes and weights of 16-point Gauss-Legendre quadrature on (0, 1).
@@ -23,12 +23,34 @@ pub const GAUSS_LEGENDRE: [(f64, f64); 16] = [
     (0.994700467495825, 0.013576229705877088),
 ];
 
+/// The same two at a time, each node and weight filling half a vector.
+const PAIRED_NODES: [(F32x16, F32x16); 8] = {
+    let (mut paired, mut at) = ([(F32x16::splat(0.0), F32x16::splat(0.0)); 8], 0);
+    while at < 128 {
+        let (node, weight) = GAUSS_LEGENDRE[at / 8];
+        (paired[at / 16].0.0[at % 16], paired[at / 16].1.0[at % 16]) = (node as f32, weight as f32);
+        at += 1;
+    }
+    paired
+};
+
 /// The integration interval ends where the log integrand is this far below its peak.
 const DROP: f64 = 12.0;
 const EDGE: f64 = 1e-12;
-const HALF_LN_2PI: f64 = 0.918_938_533_204_672_7;
+const ROOT_2PI: f64 = 2.506_628_274_631_000_7;
+const ZERO: F64x8 = F64x8::splat(0.0);
+const ONE: F64x8 = F64x8::splat(1.0);
 
-/// Log mass, mean and variance of eight densities.
+/// Eight densities `N(t; mean, variance) g(t)^y (1 − g(t))^(n − y)`, where `g` clips to [0, 1].
+#[derive(Clone, Copy, Debug)]
+pub struct Tilted {
+    pub mean: F64x8,
+    pub variance: F64x8,
+    pub y: F64x8,
+    pub n: F64x8,
+}
+
+/// Their log mass, mean and variance. Lanes with `n = 0` hold numbers that mean nothing.
 #[derive(Clone, Copy, Debug)]
 pub struct Moments {
     pub log_mass: F64x8,
@@ -36,75 +58,160 @@ pub struct Moments {
     pub variance: F64x8,
 }
 
-/// `N(t; m, 1/precision) t^a (1 − t)^b` on (0, 1), up to a constant.
-///
-/// These are methods, not closures: when two closures take the same array by value, rustc 1.95's GVN pass lets the
-/// first overwrite the second's argument.
-struct Density {
+/// Scratch space for [`moments`].
+#[derive(Clone, Debug, Default)]
+pub struct Stages {
+    peaks: Vec<Peak>,
+    intervals: Vec<(Shape, F32x16, F32x16)>,
+    integrals: Vec<[F32x16; 3]>,
+}
+
+multiversion! {
+    /// Each step is a long chain of dependent operations, so it is taken for all the densities before the next.
+    pub fn moments(densities: &[Tilted], stages: &mut Stages, out: &mut Vec<Moments>) {
+        let Stages { peaks, intervals, integrals } = stages;
+        peaks.clear();
+        intervals.clear();
+        integrals.clear();
+        out.clear();
+        for density in densities {
+            peaks.push(Peak::of(density));
+        }
+        for peak in peaks.iter() {
+            intervals.push(peak.interval());
+        }
+        for (shape, low, width) in intervals.iter() {
+            integrals.push(shape.integrals(*low, *width));
+        }
+        for (peak, integrals) in peaks.iter().zip(integrals.iter()) {
+            out.push(peak.moments(integrals));
+        }
+    }
+}
+
+/// `N(t; m, c) t^a (1 − t)^b` on (0, 1), reflected where `sign` is −1 so that a ≤ b: then only t < 0 can hold mass
+/// outside (0, 1).
+#[derive(Clone, Copy, Debug)]
+struct Peak {
+    sign: F64x8,
     a: F64x8,
     b: F64x8,
     m: F64x8,
     precision: F64x8,
+    mode: F64x8,
+    /// How far from the mode a quadratic falls by [`DROP`].
+    reach: F64x8,
 }
 
-impl Density {
+/// The log density at `t = mode + reach x`, less that at the mode: `a ln(1 + αx) + b ln(1 − βx) + x (g − h x)`.
+/// Taken from the mode no large terms cancel, so single precision holds it better than the quadrature does.
+#[derive(Clone, Copy, Debug)]
+struct Shape {
+    a: F32x16,
+    b: F32x16,
+    alpha: F32x16,
+    beta: F32x16,
+    g: F32x16,
+    h: F32x16,
+}
+
+// These are methods, not closures: when two closures take the same array by value, rustc 1.95's GVN pass lets the
+// first overwrite the second's argument.
+impl Shape {
     #[inline(always)]
-    fn log(&self, t: F64x8) -> F64x8 {
-        let Self { a, b, m, precision } = *self;
-        a * t.ln() + b * (F64x8::splat(1.0) - t).ln() - (t - m) * (t - m) * precision * 0.5
+    fn log(&self, x: F32x16) -> F32x16 {
+        self.a * (self.alpha * x).ln_1p() + self.b * (self.beta * x * -1.0).ln_1p() + x * (self.g - self.h * x)
     }
 
     #[inline(always)]
-    fn slope(&self, t: F64x8) -> F64x8 {
-        (self.m - t) * self.precision + self.a / t - self.b / (F64x8::splat(1.0) - t)
+    fn slope(&self, x: F32x16) -> F32x16 {
+        self.a * self.alpha / (self.alpha * x + 1.0) + self.b * self.beta / (self.beta * x - 1.0) + self.g
+            - self.h * x * 2.0
     }
-}
 
-multiversion! {
-    /// Moments of `N(t; mean, variance) g(t)^y (1 − g(t))^(n − y)`, where `g` clips to [0, 1]. Lanes with `n = 0`
-    /// give numbers that mean nothing.
-    pub fn moments(mean: &F64x8, variance: &F64x8, y: &F64x8, n: &F64x8) -> Moments {
-        // Reflect so that a ≤ b: then only t < 0 can hold mass outside (0, 1).
-        let (one, c, n) = (F64x8::splat(1.0), *variance, *n);
-        let sign = y.zip(n, |y, n| if y + y > n { -1.0 } else { 1.0 });
-        let origin = (one - sign) * 0.5;
-        let m = origin + sign * *mean;
-        let a = y.min(n - *y);
-        let (b, precision) = (n - a, one / c);
-
-        let density = Density { a, b, m, precision };
-        let mode = middle_root((m + 1.0) * -1.0, m - n * c, a * c).clamp(EDGE, 1.0 - EDGE);
-        let peak = density.log(mode);
-        let gradient = density.slope(mode).map(f64::abs);
-        let curvature = precision + a / (mode * mode) + b / ((one - mode) * (one - mode));
-        let reach = one * (2.0 * DROP) / (gradient + (gradient * gradient + curvature * (2.0 * DROP)).sqrt());
-        // By concavity one Newton step from any point lands at or beyond the level `peak − DROP`.
-        let (left, right) = (mode - reach.min(mode * 0.9), mode + reach.min((one - mode) * 0.9));
-        let tiny = F64x8::splat(1e-100);
-        let low = (left - (density.log(left) - peak + DROP) / density.slope(left).max(tiny)).clamp(0.0, 1.0);
-        let high = (right + (density.log(right) - peak + DROP) / (density.slope(right) * -1.0).max(tiny)).clamp(0.0, 1.0);
-        let width = high - low;
-
-        let [mut mass, mut first, mut second] = [F64x8::splat(0.0); 3];
-        for (node, weight) in GAUSS_LEGENDRE {
-            let t = (low + width * node).clamp(1e-200, 1.0 - 1e-16);
-            let (value, offset) = ((density.log(t) - peak).exp() * weight, t - mode);
-            mass = mass + value;
-            first = first + value * offset;
-            second = second + value * offset * offset;
+    /// The integrals of 1, x and x², each as two halves to be added.
+    #[inline(always)]
+    fn integrals(&self, low: F32x16, width: F32x16) -> [F32x16; 3] {
+        let mut logs = [low; 8];
+        for (log, (node, _)) in logs.iter_mut().zip(&PAIRED_NODES) {
+            *log = self.log(low + width * *node);
         }
-        let shift = first / mass;
-        let mut result = Moments {
-            log_mass: (mass * width / c.sqrt()).max(tiny).ln() + peak - HALF_LN_2PI,
-            mean: mode + shift,
-            variance: (second / mass - shift * shift).max(tiny),
+        let [mut mass, mut first, mut second] = [F32x16::splat(0.0); 3];
+        for (log, (node, weight)) in logs.iter().zip(&PAIRED_NODES) {
+            let (x, value) = (low + width * *node, log.exp() * *weight);
+            mass = mass + value;
+            first = first + value * x;
+            second = second + value * x * x;
+        }
+        [mass * width, first * width, second * width]
+    }
+}
+
+impl Peak {
+    #[inline(always)]
+    fn of(density: &Tilted) -> Self {
+        let Tilted { mean, variance: c, y, n } = *density;
+        let sign = y.zip(n, |y, n| if y + y > n { -1.0 } else { 1.0 });
+        let (m, a) = ((ONE - sign) * 0.5 + sign * mean, y.min(n - y));
+        let (b, precision) = (n - a, ONE / c);
+        let mode = middle_root((m + 1.0) * -1.0, m - n * c, a * c).clamp(EDGE, 1.0 - EDGE);
+        let (near, far) = (ONE / mode, ONE / (ONE - mode));
+        let gradient = ((m - mode) * precision + a * near - b * far).map(f64::abs);
+        let curvature = precision + a * near * near + b * far * far;
+        let reach = ONE * (2.0 * DROP) / (gradient + (gradient * gradient + curvature * (2.0 * DROP)).sqrt());
+        Self { sign, a, b, m, precision, mode, reach }
+    }
+
+    /// The shape, and the start and width of the interval of x that holds its mass.
+    #[inline(always)]
+    fn interval(&self) -> (Shape, F32x16, F32x16) {
+        let Self { a, b, m, precision, mode, reach, .. } = *self;
+        let (alpha, beta) = (reach / mode, reach / (ONE - mode));
+        let (g, h) = ((m - mode) * precision * reach, precision * reach * reach * 0.5);
+        let shape =
+            Shape { a: twice(a), b: twice(b), alpha: twice(alpha), beta: twice(beta), g: twice(g), h: twice(h) };
+        // The left side is in the first half of each vector, and the right in the second.
+        let (side, one) = (F32x16::pair(ONE * -1.0, ONE), F32x16::splat(1.0));
+        let edge = one / F32x16::pair(alpha, beta);
+        // By concavity one Newton step from any point lands at or beyond the level `peak − DROP`.
+        let from = one.min(edge * 0.9);
+        let fall = (shape.slope(from * side) * side * -1.0).max(F32x16::splat(1e-20));
+        let [left, right] = (from + (shape.log(from * side) + DROP as f32) / fall).min(edge).halves();
+        (shape, twice(left * -1.0), twice(left + right))
+    }
+
+    #[inline(always)]
+    fn moments(&self, integrals: &[F32x16; 3]) -> Moments {
+        let Self { sign, a, b, m, precision, mode, reach } = *self;
+        let (mass, root) = (both_halves(integrals[0]).max(ONE * 1e-100), precision.sqrt());
+        let shift = both_halves(integrals[1]) / mass;
+        let spread = (both_halves(integrals[2]) / mass - shift * shift).max(ONE * 1e-30);
+        let mut part = Part {
+            height: a * mode.ln() + b * (ONE - mode).ln() - (mode - m) * (mode - m) * precision * 0.5,
+            mass: mass * reach * root,
+            mean: mode + reach * shift,
+            variance: reach * reach * spread,
         };
         if a.0.contains(&0.0) {
-            mix_in_negative_part(&mut result, a, m, c);
+            part.add_negative_side(a, m, root);
         }
-        result.mean = origin + sign * result.mean;
-        result
+        Moments {
+            log_mass: part.height + (part.mass * (1.0 / ROOT_2PI)).ln(),
+            mean: (ONE - sign) * 0.5 + sign * part.mean,
+            variance: part.variance,
+        }
     }
+}
+
+#[inline(always)]
+fn twice(x: F64x8) -> F32x16 {
+    F32x16::pair(x, x)
+}
+
+#[inline(always)]
+fn both_halves(x: F32x16) -> F64x8 {
+    let [first, second] = x.halves();
+    first + second
 }
 
 /// The middle root of `t³ + b t² + c t + d`, which has three real roots.
@@ -123,42 +230,75 @@ fn middle_root(b: F64x8, c: F64x8, d: F64x8) -> F64x8 {
     r * middle * 2.0 - third
 }
 
-/// Where `a = 0` the likelihood is 1 for t < 0, which adds a truncated normal.
-#[inline(always)]
-fn mix_in_negative_part(inside: &mut Moments, a: F64x8, m: F64x8, c: F64x8) {
-    let (one, sd) = (F64x8::splat(1.0), c.sqrt());
-    let z = m * -1.0 / sd;
-    let log_density = z * z * -0.5 - HALF_LN_2PI;
-    let mut probability = one;
-    for lane in 0..8 {
-        if a.0[lane] == 0.0 {
-            probability.0[lane] = 0.5 * libm::erfc(-z.0[lane] * std::f64::consts::FRAC_1_SQRT_2);
-        }
-    }
-    let mut log_mass = probability.max(F64x8::splat(1e-300)).ln();
-    // The inverse Mills ratio φ(z) / Φ(z).
-    let mut ratio = (log_density - log_mass).exp();
-    for lane in 0..8 {
-        let z = z.0[lane];
-        if a.0[lane] == 0.0 && z < -20.0 {
-            ratio.0[lane] = (1..=8).rev().fold(-z, |tail, k| f64::from(k) / tail - z);
-            log_mass.0[lane] = log_density.0[lane] - ratio.0[lane].ln();
-        }
-    }
-    let log_mass = log_mass.zip(a, |log_mass, a| if a == 0.0 { log_mass } else { -1e300 });
-    let ratio = ratio.zip(a, |ratio, a| if a == 0.0 { ratio } else { 0.0 });
-    let (mean, variance) = (m - sd * ratio, c * (one - ratio * (z + ratio)).clamp(0.0, 1.0));
+/// Part of a density, whose mass is `e^height mass / √(2π)`.
+struct Part {
+    height: F64x8,
+    mass: F64x8,
+    mean: F64x8,
+    variance: F64x8,
+}
 
-    let top = log_mass.max(inside.log_mass);
-    let (outer, inner) = (
-        (log_mass - top).exp().map(|w| if w < 1e-100 { 0.0 } else { w }),
-        (inside.log_mass - top).exp().max(F64x8::splat(1e-100)),
-    );
-    let share = outer / (outer + inner);
-    let (rest, gap) = (inner / (outer + inner), mean - inside.mean);
-    *inside = Moments {
-        log_mass: top + (outer + inner).ln(),
-        mean: inside.mean + share * gap,
-        variance: rest * inside.variance + share * variance + share * rest * gap * gap,
-    };
+impl Part {
+    /// Where `a = 0` the likelihood is 1 for t < 0, which adds a truncated normal of mean `m` and deviation `1/root`.
+    #[inline(always)]
+    fn add_negative_side(&mut self, a: F64x8, m: F64x8, root: F64x8) {
+        let (z, sd) = (m * root, ONE / root);
+        let x = z.map(f64::abs);
+        let tail = mills_tail(x);
+        let excess = ONE / (x + tail);
+        let mills = ONE / (x + excess);
+        // Below 0 the normal keeps its far tail if m > 0, and otherwise all but that. Then the mode on (0, 1) is at 0,
+        // so `height` is −z²/2, and the masses are taken against a height of 0.
+        let density = (z * z * -0.5 - pick(z, self.height, ZERO)).exp().max(ONE * 1e-100);
+        let outer = pick(z, density * mills, ONE * ROOT_2PI - density * mills);
+        let inner = self.mass * pick(z, ONE, density);
+        let ratio = density / outer;
+        let mean = sd * pick(z, excess, x + ratio) * -1.0;
+        let variance = sd * sd * pick(z, excess * (tail - excess), ONE - ratio * (x + ratio));
+
+        let (total, gap) = (outer + inner, mean - self.mean);
+        let (share, rest) = (outer / total, inner / total);
+        *self = Self {
+            height: pick(a, self.height, pick(z, self.height, ZERO)),
+            mass: pick(a, self.mass, total),
+            mean: pick(a, self.mean, mean - rest * gap),
+            variance: pick(a, self.variance, rest * self.variance + share * variance + share * rest * gap * gap),
+        };
+    }
+}
+
+/// `positive` in the lanes where `test` is, and `other` in the rest.
+#[inline(always)]
+fn pick(test: F64x8, positive: F64x8, mut other: F64x8) -> F64x8 {
+    for lane in 0..8 {
+        other.0[lane] = if test.0[lane] > 0.0 { positive.0[lane] } else { other.0[lane] };
+    }
+    other
+}
+
+/// The tail `G` of Laplace's fraction for the Mills ratio, `(1 − Φ(x)) / φ(x) = 1/(x + 1/(x + G))`, for x ≥ 0.
+/// `(x + 4) G` is interpolated at 12 Chebyshev points of `(x − 4)/(x + 4)`, to a relative 6e-7.
+#[inline(always)]
+fn mills_tail(x: F64x8) -> F64x8 {
+    const SERIES: [f64; 12] = [
+        3.4598711271,
+        -1.8535918088,
+        0.1494156465,
+        0.445716289,
+        -0.1576478149,
+        -0.129685699,
+        0.0777326197,
+        0.0404695885,
+        -0.0282041669,
+        -0.0115109579,
+        0.0054616915,
+        0.0019745764,
+    ];
+    let scale = ONE / (x + 4.0);
+    let s = (x - 4.0) * scale;
+    let (s2, mut total) = (s * s, ZERO);
+    for pair in SERIES.chunks_exact(2).rev() {
+        total = total * s2 + (s * pair[1] + pair[0]);
+    }
+    total * scale
 }

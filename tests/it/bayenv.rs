@@ -39,6 +39,18 @@ fn omega_recovers_the_covariance_that_drew_the_counts() {
 }
 
 #[test]
+fn omega_stays_at_its_scale_with_few_sites_for_each_population() {
+    for (populations, sites, drift) in [(64, 200, 1.0), (24, 75, 0.1)] {
+        let truth = stepping_stones(populations) * drift;
+        let snps = draw(&truth, sites, 40, None);
+        let snps: Vec<_> = snps.iter().map(Vec::as_slice).collect();
+        let fit = fit_omega(&snps, &Assumptions::default(), &|| {}).unwrap();
+        assert!(fit.converged);
+        assert_close(fit.omega.diagonal().mean(), truth.diagonal().mean(), 0.02);
+    }
+}
+
+#[test]
 fn a_contrast_is_a_covariate_of_two_values() {
     let bench = Bench::small();
     bench.write("table.csv", "population,coded,side\npop1,5,west\npop2,5,west\npop3,2,east\npop4,2,east");

@@ -1,12 +1,13 @@
 //! Each fast kernel against its plain twin, on every instruction set that the machine has.
 
-use nalgebra::DMatrix;
+use nalgebra::{DMatrix, DVector};
 use proptest::prelude::*;
 use rand::RngExt;
 use sweeplake::kernel::lanes::{F32x16, F64x8, Lanes};
 use sweeplake::kernel::network::{self, Network};
 use sweeplake::kernel::random::stream;
 use sweeplake::kernel::smc::{self, Bin, LANES};
+use sweeplake::kernel::symmetric::{self, Symmetric};
 use sweeplake::kernel::{Isa, bits, calls, dense, reference, tilted};
 use sweeplake::method::bayenv::{Integration, Model, Workspace};
 use sweeplake::method::fst::block::{Tallies, Terms, add_pairs, all_populations};
@@ -29,6 +30,9 @@ proptest! {
     fn exp_and_ln_match_the_standard_library(x in -690.0..690.0f64) {
         assert_close(F64x8::splat(x).exp().0[3] / x.exp(), 1.0, 2e-13);
         assert_close(F64x8::splat(x.exp()).ln().0[5], x, 2e-13);
+        let (short, near_zero) = (x as f32 / 14.0, (x as f32 / 200.0).powi(3).exp_m1().max(-0.999));
+        assert_close((F32x16::splat(short).exp().0[9] / short.exp()).into(), 1.0, 8e-6);
+        assert_close((F32x16::splat(near_zero).ln_1p().0[2] / near_zero.ln_1p()).into(), 1.0, 6e-7);
     }
 
     #[test]
@@ -130,17 +134,28 @@ proptest! {
     }
 
     #[test]
-    fn inverse_matches_nalgebra(size in 1usize..30, seed: u64) {
-        let (mut rng, stride) = (stream(seed, "matrix", 0), size.next_multiple_of(8));
-        let factor = DMatrix::from_fn(size, size, |_, _| rng.random::<f64>() - 0.5);
-        let matrix = &factor * factor.transpose() + DMatrix::identity(size, size) * 0.1;
-        let (inverse, log_determinant) = on_every_path(|| {
-            let mut padded: Vec<f64> = (0..size * stride).map(|at| *matrix.get((at / stride, at % stride)).unwrap_or(&0.0)).collect();
-            let log_determinant = dense::invert_positive_definite(&mut padded, &mut vec![0.0; stride]);
-            (DMatrix::from_fn(size, size, |i, j| padded[i * stride + j]), log_determinant)
+    fn symmetric_matrices_match_nalgebra(blocks in 1usize..6, log_ridge in -12.0..0.0f64, seed: u64) {
+        let (mut rng, size) = (stream(seed, "matrix", 0), 8 * blocks);
+        let factor = DMatrix::from_fn(size, size - 3, |_, _| rng.random::<f64>() - 0.5);
+        let [ridge, x] = [log_ridge.exp(), 1.0].map(|scale| DVector::from_fn(size, |_, _| scale * rng.random_range(0.5..1.0)));
+        let matrix = &factor * factor.transpose();
+        let (log_determinant, moment, [diagonal, product, squared]) = on_every_path(|| {
+            let (given, mut inverse) = (Symmetric::from_fn(size, |i, j| matrix[(i, j)]), Symmetric::default());
+            let log_determinant = symmetric::invert(&given, 3.0, ridge.as_slice(), &mut inverse, &mut Default::default());
+            let (mut moment, mut out) = (given.clone(), [(); 3].map(|()| x.clone()));
+            symmetric::add_moment(&mut moment, 0.5, Some(&inverse), x.as_slice());
+            inverse.diagonal(out[0].as_mut_slice());
+            symmetric::product(&given, x.as_slice(), out[1].as_mut_slice());
+            symmetric::squared_product(&given, x.as_slice(), out[2].as_mut_slice());
+            (log_determinant, DMatrix::from_fn(size, size, |i, j| moment.get(i, j)), out)
         });
-        assert_close(log_determinant, matrix.determinant().ln(), 1e-9);
-        assert_close((inverse - matrix.try_inverse().unwrap()).amax(), 0.0, 1e-9);
+        let root = (&matrix * 3.0 + DMatrix::from_diagonal(&ridge)).cholesky().unwrap();
+        let inverse = root.inverse();
+        assert_close(log_determinant, root.ln_determinant(), 1e-8);
+        assert_close((diagonal - inverse.diagonal()).amax(), 0.0, 1e-8 * inverse.amax());
+        assert_close((moment - &matrix - (&inverse + &x * x.transpose()) * 0.5).amax(), 0.0, 1e-8 * inverse.amax());
+        assert_close((product - &matrix * &x).amax(), 0.0, 1e-12);
+        assert_close((squared - matrix.component_mul(&matrix) * &x).amax(), 0.0, 1e-11);
     }
 
     #[test]
@@ -164,13 +179,15 @@ proptest! {
     }
 
     #[test]
-    fn tilted_moments_match_brute_force(mean in -0.3..1.3f64, log_variance in -7.0..-1.0f64, n in 1u32..300, share in -0.3..1.3f64) {
-        let (variance, n) = (log_variance.exp(), f64::from(n));
-        let y = (share.clamp(0.0, 1.0) * n).round();
+    fn tilted_moments_match_brute_force(mean in -0.3..1.3f64, log_variance in -7.0..-1.0f64, log_n in 0.0..12.0f64, share in -0.3..1.3f64) {
+        let (variance, n) = (log_variance.exp(), log_n.exp().round());
+        // The twin's grid cannot resolve a fixed sample of thousands.
+        let (share, n) = if (0.02..0.98).contains(&share) { (share, n) } else { (share.clamp(0.0, 1.0), n.min(300.0)) };
+        let y = (share * n).round();
         let found = on_every_path(|| {
-            let [mean, variance, y, n] = [mean, variance, y, n].map(F64x8::splat);
-            let moments = tilted::moments(&mean, &variance, &y, &n);
-            [moments.log_mass.0[2], moments.mean.0[2], moments.variance.0[2]]
+            let ([mean, variance, y, n], mut out) = ([mean, variance, y, n].map(F64x8::splat), Vec::new());
+            tilted::moments(&[tilted::Tilted { mean, variance, y, n }], &mut Default::default(), &mut out);
+            [out[0].log_mass.0[2], out[0].mean.0[2], out[0].variance.0[2]]
         });
         let expected = reference::tilted_moments(mean, variance, y, n);
         assert_close(found[0], expected[0], 2e-3);

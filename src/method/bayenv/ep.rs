@@ -3,22 +3,25 @@
 //! Each likelihood is replaced by a site `exp(−τ t²/2 + ν t)`. Vectors are padded to a multiple of 8 with populations
 //! that have no data.
 
-use crate::kernel::dense::{dot_padded, invert_positive_definite, symmetric_product};
+use crate::kernel::dense::dot_padded;
 use crate::kernel::lanes::F64x8;
 use crate::kernel::multiversion;
-use crate::kernel::tilted::{self, GAUSS_LEGENDRE};
+use crate::kernel::symmetric::{self, Pivots, Symmetric};
+use crate::kernel::tilted::{self, GAUSS_LEGENDRE, Moments, Stages, Tilted};
 
 const MAX_SWEEPS: usize = 200;
 /// XtX is first order in the residual, while the evidence is second order and can stop sooner.
 const NULL_TOLERANCE: f64 = 0.005;
 const EFFECT_TOLERANCE: f64 = 0.02;
+/// A fit's error counts by its weight in the integral over ε, so a light one may stop sooner, though not above this.
+const LIGHT_TOLERANCE: f64 = 0.2;
 
-/// The Gaussian prior: `Q = Ω⁻¹` with padded rows.
+/// The Gaussian prior: `Q = Ω⁻¹`, padded with the identity.
 #[derive(Clone, Debug)]
 pub struct Prior {
     pub populations: usize,
     pub stride: usize,
-    pub precision: Vec<f64>,
+    pub precision: Symmetric,
     pub log_det_omega: f64,
 }
 
@@ -43,117 +46,176 @@ pub struct Fit {
     pub eps: f64,
     pub tau: Vec<f64>,
     pub nu: Vec<f64>,
-    pub sigma: Vec<f64>,
+    pub sigma: Symmetric,
+    /// The diagonal of Σ.
+    pub variances: Vec<f64>,
     pub mu: Vec<f64>,
-    pub log_evidence: f64,
+    /// `r = ν − ε τ`, so that `μ = Σ r`.
+    r: Vec<f64>,
+    /// The log of the integral of the prior times the sites.
+    log_gaussian: f64,
+}
+
+/// What a fit says of the counts.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Evidence {
+    pub log: f64,
     /// The posterior mean and variance of β, when a covariate was fitted.
     pub beta: (f64, f64),
     pub converged: bool,
 }
 
-/// Scratch vectors.
 #[derive(Clone, Debug, Default)]
-pub struct Scratch([Vec<f64>; 7]);
+pub struct Scratch {
+    pivots: Pivots,
+    stages: Stages,
+    /// Each marginal's mean and precision.
+    marginals: Vec<(F64x8, F64x8)>,
+    cavities: Vec<Tilted>,
+    tilted: Vec<Moments>,
+    /// The `(τ, ν)` that would match the tilted moments.
+    targets: Vec<(F64x8, F64x8)>,
+    response: Vec<f64>,
+}
 
-multiversion! {
-    /// Iterates the sites of `fit` to their fixed point, with β as one more latent variable if there is a covariate.
-    pub fn propagate(
-        prior: &Prior,
-        data: &Data,
-        covariate: Option<&Covariate>,
-        fit: &mut Fit,
-        scratch: &mut Scratch,
-    ) {
-        let (k, stride, eps) = (prior.populations, prior.stride, fit.eps);
-        let v = eps * (1.0 - eps);
-        scratch.0.iter_mut().for_each(|vector| vector.resize(stride, 0.0));
-        let [pivots, r, means, variances, response, tau_target, nu_target] = &mut scratch.0;
-        fit.sigma.resize(k * stride, 0.0);
-        fit.mu.resize(stride, 0.0);
-        let constant = prior.log_det_omega + k as f64 * v.ln();
-        let tolerance = if covariate.is_some() { EFFECT_TOLERANCE } else { NULL_TOLERANCE };
-        let (mut damping, mut last_residual) = (1.0f64, f64::INFINITY);
-        let (zero, one) = (F64x8::splat(0.0), F64x8::splat(1.0));
+/// One SNP under one model, with β as one more latent variable if there is a covariate.
+#[derive(Clone, Copy)]
+pub struct Problem<'a> {
+    pub prior: &'a Prior,
+    pub data: &'a Data,
+    pub covariate: Option<&'a Covariate>,
+    /// The log evidence that would give this ε as much weight as the best so far.
+    pub heaviest: f64,
+}
 
-        for sweep in 0..MAX_SWEEPS {
-            for (to, from) in fit.sigma.chunks_exact_mut(8).zip(prior.precision.chunks_exact(8)) {
-                (F64x8::load(from) * (1.0 / v)).store(to);
+impl Problem<'_> {
+    /// Iterates the sites of `fit` to their fixed point. With `start`, they begin from that finished fit, and `fit` is
+    /// only scratch space.
+    pub fn propagate(&self, start: Option<&Fit>, fit: &mut Fit, scratch: &mut Scratch) -> Evidence {
+        let tolerance = if self.covariate.is_some() { EFFECT_TOLERANCE } else { NULL_TOLERANCE };
+        let (mut damping, mut last_residual, mut sweep) = (1.0f64, f64::INFINITY, 0);
+        loop {
+            let solved = start.filter(|_| sweep == 0);
+            if solved.is_none() {
+                solve(self.prior, fit, &mut scratch.pivots);
             }
-            for (i, r) in r[..k].iter_mut().enumerate() {
-                fit.sigma[i * stride + i] += fit.tau[i];
-                *r = fit.nu[i] - eps * fit.tau[i];
+            let (evidence, residual) = match_moments(self, solved.unwrap_or(fit), scratch);
+            let converged = residual < tolerance * tolerance
+                || (residual < LIGHT_TOLERANCE * LIGHT_TOLERANCE
+                    && residual * (evidence.log - self.heaviest).exp() < tolerance * tolerance);
+            if converged || sweep + 1 == MAX_SWEEPS {
+                return Evidence { converged, ..evidence };
             }
-            let log_det = invert_positive_definite(&mut fit.sigma, pivots);
-            symmetric_product(&fit.sigma, r, &mut fit.mu);
-            let mut log_evidence = (dot_padded(r, &fit.mu) - log_det - constant) / 2.0;
-            means.copy_from_slice(&fit.mu);
-            variances[k..].fill(1.0);
-            for (i, variance) in variances[..k].iter_mut().enumerate() {
-                *variance = fit.sigma[i * stride + i];
-            }
-            if let Some(covariate) = covariate {
-                let (log_mean, mean, variance) = effect_given_sites(covariate, fit, response);
-                log_evidence += log_mean;
-                fit.beta = (mean, variance);
-                for i in 0..k {
-                    means[i] += response[i] * mean;
-                    variances[i] += response[i] * response[i] * variance;
-                }
-            }
-
-            let (mut residuals, mut corrections) = (zero, zero);
-            for at in (0..stride).step_by(8) {
-                let load = |vector: &[f64]| F64x8::load(&vector[at..]);
-                let (p, w, n) = (load(means), load(variances), load(&data.n));
-                let precision = one / w;
-                let cavity_precision = (precision - load(&fit.tau)).max(precision * 1e-12);
-                let c = one / cavity_precision;
-                let m = c * (p * precision - load(r));
-                let tilted = tilted::moments(&(m + eps), &c, &load(&data.y), &n);
-                let normaliser = (w * cavity_precision).ln() + p * p * precision - m * m * cavity_precision;
-                corrections = corrections + with_data(n, tilted.log_mass - normaliser * 0.5);
-                let (shift, spread) = (tilted.mean - eps - p, tilted.variance * precision - 1.0);
-                residuals = residuals.max(with_data(n, shift * shift * precision + spread * spread * 0.5));
-                let tau = (one / tilted.variance - cavity_precision).max(zero);
-                with_data(n, tau).store(&mut tau_target[at..]);
-                let nu = tilted.mean * (tau + cavity_precision) - (m + eps) * cavity_precision;
-                with_data(n, nu).store(&mut nu_target[at..]);
-            }
-            fit.log_evidence = log_evidence + corrections.sum();
-            let residual = residuals.0.into_iter().fold(0.0, f64::max);
-            fit.converged = residual < tolerance * tolerance;
-            if fit.converged {
-                return;
+            if let Some(solved) = solved {
+                fit.copy_sites(solved);
             }
             if sweep >= 2 && residual > 0.6 * last_residual {
                 damping = (damping * 0.7).max(0.3);
             }
-            last_residual = residual;
-            for i in 0..k {
-                fit.tau[i] += damping * (tau_target[i] - fit.tau[i]);
-                fit.nu[i] += damping * (nu_target[i] - fit.nu[i]);
+            (last_residual, sweep) = (residual, sweep + 1);
+            for ((tau, nu), target) in fit.tau.chunks_exact_mut(8).zip(fit.nu.chunks_exact_mut(8)).zip(&scratch.targets)
+            {
+                (F64x8::load(tau) + (target.0 - F64x8::load(tau)) * damping).store(tau);
+                (F64x8::load(nu) + (target.1 - F64x8::load(nu)) * damping).store(nu);
             }
         }
+    }
+}
+
+impl Fit {
+    pub fn copy_sites(&mut self, other: &Self) {
+        self.eps = other.eps;
+        self.tau.clone_from(&other.tau);
+        self.nu.clone_from(&other.nu);
+    }
+
+    /// `E[d' Q d] / v`. Since `Q/v = Σ⁻¹ − diag(τ)`, it is `Σ_k (1 − τ_k Σ_kk + μ_k (r_k − τ_k μ_k))`.
+    pub fn xtx(&self, populations: usize) -> f64 {
+        let term =
+            |k: usize| 1.0 - self.tau[k] * self.variances[k] + self.mu[k] * (self.r[k] - self.tau[k] * self.mu[k]);
+        (0..populations).map(term).sum()
+    }
+}
+
+multiversion! {
+    /// The Gaussian that the sites give: `Σ = (Q/v + diag(τ))⁻¹` and `μ = Σ r`.
+    fn solve(prior: &Prior, fit: &mut Fit, pivots: &mut Pivots) {
+        let v = fit.eps * (1.0 - fit.eps);
+        for vector in [&mut fit.r, &mut fit.mu, &mut fit.variances] {
+            vector.resize(prior.stride, 0.0);
+        }
+        for at in (0..prior.stride).step_by(8) {
+            (F64x8::load(&fit.nu[at..]) - F64x8::load(&fit.tau[at..]) * fit.eps).store(&mut fit.r[at..]);
+        }
+        let log_det = symmetric::invert(&prior.precision, 1.0 / v, &fit.tau, &mut fit.sigma, pivots);
+        symmetric::product(&fit.sigma, &fit.r, &mut fit.mu);
+        fit.sigma.diagonal(&mut fit.variances);
+        fit.log_gaussian = (dot_padded(&fit.r, &fit.mu) - log_det - prior.log_det_omega - prior.stride as f64 * v.ln()) / 2.0;
+    }
+}
+
+multiversion! {
+    /// Sets the sites' targets, and returns the evidence with the largest squared gap between a marginal and its
+    /// tilted density.
+    fn match_moments(problem: &Problem, fit: &Fit, scratch: &mut Scratch) -> (Evidence, f64) {
+        let Scratch { stages, marginals, cavities, tilted, targets, response, .. } = scratch;
+        let (data, eps, zero, one) = (problem.data, fit.eps, F64x8::splat(0.0), F64x8::splat(1.0));
+        response.resize(problem.prior.stride, 0.0);
+        let (log_ratio, beta, beta_variance) = match problem.covariate {
+            Some(covariate) => effect_given_sites(covariate, fit, response),
+            None => (0.0, 0.0, 0.0),
+        };
+        marginals.clear();
+        cavities.clear();
+        targets.clear();
+        let mut corrections = zero;
+        for at in (0..problem.prior.stride).step_by(8) {
+            let load = |vector: &[f64]| F64x8::load(&vector[at..]);
+            let (slope, n) = (load(response), load(&data.n));
+            let (p, w) = (load(&fit.mu) + slope * beta, load(&fit.variances) + slope * slope * beta_variance);
+            let precision = one / w;
+            let cavity_precision = (precision - load(&fit.tau)).max(precision * 1e-12);
+            let c = one / cavity_precision;
+            let m = c * (p * precision - load(&fit.r));
+            let normaliser = (w * cavity_precision).ln() + p * p * precision - m * m * cavity_precision;
+            corrections = corrections - with_data(n, normaliser * 0.5);
+            marginals.push((p + eps, precision));
+            cavities.push(Tilted { mean: m + eps, variance: c, y: load(&data.y), n });
+        }
+        tilted::moments(cavities, stages, tilted);
+        let mut residuals = zero;
+        for ((&(mean, precision), cavity), tilted) in marginals.iter().zip(cavities.iter()).zip(tilted.iter()) {
+            let (n, cavity_precision) = (cavity.n, one / cavity.variance);
+            corrections = corrections + with_data(n, tilted.log_mass);
+            let (shift, spread) = (tilted.mean - mean, tilted.variance * precision - 1.0);
+            residuals = residuals.max(with_data(n, shift * shift * precision + spread * spread * 0.5));
+            let tau = (one / tilted.variance - cavity_precision).max(zero);
+            let nu = tilted.mean * (tau + cavity_precision) - cavity.mean * cavity_precision;
+            targets.push((with_data(n, tau), with_data(n, nu)));
+        }
+        let log = fit.log_gaussian + log_ratio + corrections.sum();
+        (Evidence { log, beta: (beta, beta_variance), converged: false }, residuals.0.into_iter().fold(0.0, f64::max))
     }
 }
 
 multiversion! {
     /// What β adds to the log evidence of a null fit whose sites stay as they are, and its mean and variance.
     pub fn shared_effect(covariate: &Covariate, fit: &Fit, scratch: &mut Scratch) -> (f64, f64, f64) {
-        effect_given_sites(covariate, fit, &mut scratch.0[4])
+        effect_given_sites(covariate, fit, &mut scratch.response)
     }
 }
 
 /// Given the sites, the evidence is Gaussian in β: `Z(β) = Z(0) exp(s β − h β²/2)`. `response` becomes `∂μ/∂β`.
 #[inline(always)]
 fn effect_given_sites(covariate: &Covariate, fit: &Fit, response: &mut [f64]) -> (f64, f64, f64) {
-    let (v, mut h) = (fit.eps * (1.0 - fit.eps), 0.0);
-    symmetric_product(&fit.sigma, &covariate.weighted, response);
-    for ((response, tau), value) in response.iter_mut().zip(&fit.tau).zip(&covariate.values) {
-        *response /= v;
-        h += tau * *response * value;
+    let (scale, mut h) = (1.0 / (fit.eps * (1.0 - fit.eps)), F64x8::splat(0.0));
+    symmetric::product(&fit.sigma, &covariate.weighted, response);
+    for at in (0..response.len()).step_by(8) {
+        let slope = F64x8::load(&response[at..]) * scale;
+        slope.store(&mut response[at..]);
+        h = h + F64x8::load(&fit.tau[at..]) * slope * F64x8::load(&covariate.values[at..]);
     }
-    effect_integral(dot_padded(&covariate.weighted, &fit.mu) / v, h.max(0.0), covariate.beta_max)
+    effect_integral(dot_padded(&covariate.weighted, &fit.mu) * scale, h.sum().max(0.0), covariate.beta_max)
 }
 
 /// `x` in the lanes of populations that have data, and 0 in the others.

@@ -6,7 +6,7 @@ use rand_distr::{ChiSquared, StandardNormal};
 use rayon::prelude::*;
 
 use super::ep::effect_integral;
-use super::omega::moment_estimate;
+use super::omega::{moment_estimate, prior_scale};
 use super::{Association, Assumptions, Counts, Model, OmegaFit, Scores};
 use crate::kernel::chains::{Chains, Factor, add_scatter, advance, whiten};
 use crate::kernel::lanes::{F64x8, Lanes};
@@ -179,7 +179,9 @@ pub fn sample_omega(
     // For each quarter of the kept draws: their sum, and the sum of their squares.
     let mut quarters = vec![[DMatrix::zeros(k, k), DMatrix::zeros(k, k)]; 4];
     for draw in 0..8 * quarter {
-        let (factor, kept) = (pack(&omega.cholesky().ok_or_else(singular)?.l()), (draw / quarter).checked_sub(4));
+        let (root, shape) = (omega.cholesky().ok_or_else(singular)?, assumptions.omega_shape(k));
+        let weight = assumptions.omega_df * prior_scale(root.solve(&shape).trace(), k, snps.len() as f64);
+        let (factor, kept) = (pack(&root.l()), (draw / quarter).checked_sub(4));
         let sweep = |blocks: &mut [(Chains, F64x8)]| {
             let mut lower = vec![F64x8::splat(0.0); factor.lower.len()];
             for (chains, weights) in blocks {
@@ -194,8 +196,7 @@ pub fn sample_omega(
         let scatter = DMatrix::from_fn(k, k, |i, j| {
             parts.iter().map(|part| part[i.max(j) * (i.max(j) + 1) / 2 + i.min(j)]).sum::<f64>()
         });
-        let scale = scatter + assumptions.omega_shape(k) * assumptions.omega_df;
-        omega = inverse_wishart(scale, freedom, rng).ok_or_else(singular)?;
+        omega = inverse_wishart(scatter + shape * weight, freedom, rng).ok_or_else(singular)?;
         if let Some([sum, squares]) = kept.map(|kept| &mut quarters[kept]) {
             *sum += &omega;
             *squares += omega.component_mul(&omega);

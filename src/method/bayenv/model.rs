@@ -6,8 +6,8 @@ use serde::Serialize;
 use super::ep::{Covariate, Prior};
 use super::{Counts, Diagnostics, Workspace, mcmc};
 use crate::error::require;
-use crate::kernel::dense::symmetric_product;
 use crate::kernel::summary::mean_sd;
+use crate::kernel::symmetric::{self, Symmetric};
 use crate::{Error, Result};
 
 /// The priors on ε and Ω, and how the counts were sampled.
@@ -98,10 +98,7 @@ impl Model {
         let populations = omega.nrows();
         let factor = omega.clone().cholesky().ok_or_else(|| Error::Invalid("Ω is not positive definite".into()))?;
         let (stride, inverse) = (populations.next_multiple_of(8), factor.inverse());
-        let mut precision = vec![0.0; populations * stride];
-        for (row, column) in precision.chunks_exact_mut(stride).zip(inverse.column_iter()) {
-            row[..populations].copy_from_slice(column.as_slice());
-        }
+        let precision = Symmetric::from_fn(stride, |i, j| inverse.get((i, j)).copied().unwrap_or(f64::from(i == j)));
         let prior = Prior { populations, stride, precision, log_det_omega: factor.ln_determinant() };
         Ok(Self {
             prior,
@@ -126,7 +123,7 @@ impl Model {
         let mut values: Vec<f64> = raw.iter().map(|x| (x - mean) / sd).collect();
         values.resize(self.prior.stride, 0.0);
         let mut weighted = vec![0.0; self.prior.stride];
-        symmetric_product(&self.prior.precision, &values, &mut weighted);
+        symmetric::product(&self.prior.precision, &values, &mut weighted);
         self.covariates.push(Covariate { values, weighted, beta_max });
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! The posterior mode of Ω, by preconditioned L-BFGS on a factor `Ω = F F'`.
 //!
 //! It maximises `Φ = Σ ln p(y | Ω) − (ρ/2)(ln|Ω| + tr(R Ω⁻¹))`: the inverse Wishart prior in log-matrix coordinates.
+//! Past the limit of [`prior_scale`], the trace counts by its logarithm.
 //! EM has the same fixed point but crawls when many samples are fixed.
 
 use std::collections::{BTreeMap, VecDeque};
@@ -106,6 +107,14 @@ pub(super) fn moment_estimate(snps: &[&Counts]) -> Matrix {
     covariance + Matrix::identity(k, k) * ridge
 }
 
+/// The factor on `R` that holds `tr(R Ω⁻¹)` to at most K + L, for L SNPs.
+///
+/// That trace is the prior's pull towards a larger Ω. Where it outweighs the SNPs, the mode escapes to a huge shared
+/// variance, which frees ε from the frequencies so that `ε (1 − ε)` can shrink to make up for it.
+pub(super) fn prior_scale(trace: f64, populations: usize, snps: f64) -> f64 {
+    ((populations as f64 + snps) / trace).min(1.0)
+}
+
 impl Point {
     /// `None` where the factor is too near singular to evaluate.
     fn at(factor: Matrix, snps: &[(&Counts, f64)], total: f64, assumptions: &Assumptions) -> Option<Self> {
@@ -116,16 +125,18 @@ impl Point {
         let (mut log_likelihood, mut second, mut outer) = (0.0, Matrix::zeros(k, k), Matrix::zeros(k, k));
         for block in blocks {
             log_likelihood += block.log_likelihood;
-            second += block.second;
-            outer += block.outer;
+            second += Matrix::from_fn(k, k, |i, j| block.second.get(i, j));
+            outer += Matrix::from_fn(k, k, |i, j| block.outer.get(i, j));
         }
         let (identity, lu) = (Matrix::identity(k, k), factor.clone().lu());
         let inverse = lu.try_inverse()?;
         let whiten = |matrix: &Matrix| &inverse * matrix * inverse.transpose();
-        let prior = whiten(&assumptions.omega_shape(k)) * rho;
+        let shape = whiten(&assumptions.omega_shape(k));
+        let scale = prior_scale(shape.trace(), k, total);
+        let prior = shape * (rho * scale);
         let (second, outer) = (whiten(&second) + &prior, whiten(&outer) + &prior);
         let log_det = 2.0 * lu.u().diagonal().iter().map(|pivot| pivot.abs().ln()).sum::<f64>();
-        let objective = log_likelihood - (rho * log_det + prior.trace()) / 2.0;
+        let objective = log_likelihood - (rho * log_det + prior.trace() * (1.0 - scale.ln())) / 2.0;
         if !objective.is_finite() || !second.sum().is_finite() {
             return None;
         }

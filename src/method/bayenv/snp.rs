@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use nalgebra::{DMatrix, DVector};
-
-use super::ep::{self, Covariate, Data, Fit, Scratch};
+use super::ep::{self, Covariate, Data, Evidence, Fit, Problem, Scratch};
 use super::{Association, Counts, Integration, Model, Scores};
-use crate::kernel::dense::{add_scaled_padded, dot_padded, symmetric_product};
+use crate::kernel::dense::{add_scaled_padded, dot_padded};
 use crate::kernel::summary::log_sum_exp;
+use crate::kernel::symmetric::{self, Symmetric};
 
 /// Nodes are numbered in quarters of the first step, which can be halved twice.
 const FIRST_STRIDE: i32 = 4;
@@ -24,18 +23,28 @@ const PROBE_LARGEST: f64 = 2.0;
 pub struct Workspace {
     data: Data,
     scratch: Scratch,
-    null: BTreeMap<i32, Fit>,
+    null: BTreeMap<i32, Box<Node>>,
     alternative: Fit,
-    spare: Vec<Fit>,
+    #[allow(clippy::vec_box)]
+    spare: Vec<Box<Node>>,
     origin: f64,
     spacing: f64,
+}
+
+/// The null model at one ε.
+#[derive(Debug, Default)]
+struct Node {
+    fit: Fit,
+    evidence: Evidence,
+    /// The log of the prior on ε times the Jacobian of `u`.
+    log_prior: f64,
 }
 
 /// What SNPs contribute to the fit of Ω: `Σ ln p(y)`, `Σ E[d d'/v]` and `Σ e e'` with `d = θ − ε 1`, `e = E[d/√v]`.
 pub(super) struct Scatter {
     pub log_likelihood: f64,
-    pub second: DMatrix<f64>,
-    pub outer: DMatrix<f64>,
+    pub second: Symmetric,
+    pub outer: Symmetric,
 }
 
 /// A covariate's fit at one node, with the posterior mean and variance of β.
@@ -45,7 +54,7 @@ struct Effect {
     converged: bool,
 }
 
-/// The nodes of one integral, with weights that sum to 1.
+/// The nodes of one integral in order, with weights that sum to 1.
 struct Quadrature {
     log_integral: f64,
     weights: Vec<(i32, f64)>,
@@ -55,13 +64,10 @@ impl Model {
     pub(super) fn propagated_scores(&self, counts: &Counts, work: &mut Workspace) -> Scores {
         let null = self.integrate_null(counts, work);
         let (mut xtx, mut converged) = (0.0, true);
-        let mut pulled = vec![0.0; self.prior.stride];
         for &(node, weight) in &null.weights {
-            let fit = &work.null[&node];
-            symmetric_product(&self.prior.precision, &fit.mu, &mut pulled);
-            let quadratic = dot_padded(&self.prior.precision, &fit.sigma) + dot_padded(&fit.mu, &pulled);
-            xtx += weight * quadratic / (fit.eps * (1.0 - fit.eps));
-            converged &= fit.converged;
+            let node = &work.null[&node];
+            xtx += weight * node.fit.xtx(self.prior.populations);
+            converged &= node.evidence.converged;
         }
         let associate = |covariate| {
             let probed =
@@ -77,7 +83,7 @@ impl Model {
         if shared.log10_bf > PROBE_LARGEST {
             return None;
         }
-        let (before, after) = (self.effect(covariate, top, false, work), self.effect(covariate, top, true, work));
+        let [before, after] = [false, true].map(|refit| self.effect(covariate, top, refit, f64::NEG_INFINITY, work));
         let change = (after.log_integrand - before.log_integrand) / std::f64::consts::LN_10;
         (change.abs() < PROBE_TOLERANCE && after.converged)
             .then_some(Association { log10_bf: shared.log10_bf + change, ..shared })
@@ -85,14 +91,16 @@ impl Model {
 
     /// Integrates over ε, and also returns the node of most weight.
     fn associate(&self, covariate: &Covariate, refit: bool, log_null: f64, work: &mut Workspace) -> (Association, i32) {
-        let mut effects = BTreeMap::new();
-        let quadrature = walk(work.origin, work.spacing, |node, stride| {
-            self.fit_null(node, stride, work);
-            effects.entry(node).or_insert(self.effect(covariate, node, refit, work)).log_integrand
+        let mut effects = Vec::new();
+        let quadrature = walk(work.origin, work.spacing, |node, stride, top| {
+            self.fit_null(node, stride, top, work);
+            effects.push((node, self.effect(covariate, node, refit, top, work)));
+            effects[effects.len() - 1].1.log_integrand
         });
+        effects.sort_unstable_by_key(|effect| effect.0);
         let (mut beta, mut second, mut top) = (0.0, 0.0, (0, 0.0));
-        for (node, weight) in quadrature.weights {
-            let (mean, variance) = effects[&node].beta;
+        for ((node, weight), (_, effect)) in quadrature.weights.into_iter().zip(&effects) {
+            let (mean, variance) = effect.beta;
             beta += weight * mean;
             second += weight * (variance + mean * mean);
             top = if weight > top.1 { (node, weight) } else { top };
@@ -101,66 +109,55 @@ impl Model {
             log10_bf: (quadrature.log_integral - log_null) / std::f64::consts::LN_10,
             beta,
             beta_sd: (second - beta * beta).max(0.0).sqrt(),
-            converged: effects.values().all(|effect| effect.converged),
+            converged: effects.iter().all(|effect| effect.1.converged),
             diagnostics: None,
         };
         (association, top.0)
     }
 
     /// The alternative at a node, from its null sites. Without a `refit` it is far off when a sample is fixed.
-    fn effect(&self, covariate: &Covariate, node: i32, refit: bool, work: &mut Workspace) -> Effect {
+    fn effect(&self, covariate: &Covariate, node: i32, refit: bool, top: f64, work: &mut Workspace) -> Effect {
         let null = &work.null[&node];
-        if !refit {
-            let (log_ratio, mean, variance) = ep::shared_effect(covariate, null, &mut work.scratch);
-            return Effect {
-                log_integrand: self.log_integrand(null) + log_ratio,
-                beta: (mean, variance),
-                converged: null.converged,
-            };
-        }
-        let fit = &mut work.alternative;
-        fit.eps = null.eps;
-        fit.tau.clone_from(&null.tau);
-        fit.nu.clone_from(&null.nu);
-        ep::propagate(&self.prior, &work.data, Some(covariate), fit, &mut work.scratch);
-        Effect { log_integrand: self.log_integrand(fit), beta: fit.beta, converged: fit.converged }
+        let evidence = if refit {
+            let problem = self.problem(&work.data, Some(covariate), top - null.log_prior);
+            problem.propagate(Some(&null.fit), &mut work.alternative, &mut work.scratch)
+        } else {
+            let (log_ratio, mean, variance) = ep::shared_effect(covariate, &null.fit, &mut work.scratch);
+            Evidence { log: null.evidence.log + log_ratio, beta: (mean, variance), ..null.evidence }
+        };
+        Effect { log_integrand: evidence.log + null.log_prior, beta: evidence.beta, converged: evidence.converged }
     }
 
-    /// The evidence times the prior on ε and the Jacobian of `u`.
-    fn log_integrand(&self, fit: &Fit) -> f64 {
-        let [first, second] = self.assumptions.eps_shape;
-        fit.log_evidence + first * fit.eps.ln() + second * (1.0 - fit.eps).ln()
+    fn problem<'a>(&'a self, data: &'a Data, covariate: Option<&'a Covariate>, heaviest: f64) -> Problem<'a> {
+        Problem { prior: &self.prior, data, covariate, heaviest }
     }
 
     /// Sums the statistics of these SNPs, each counted as often as it occurred.
     pub(super) fn scatter(&self, snps: &[(&Counts, f64)]) -> Scatter {
-        let (k, stride) = (self.prior.populations, self.prior.stride);
-        let mut work = Workspace::default();
-        let (mut log_likelihood, mut second, mut outer) = (0.0, vec![0.0; k * stride], DMatrix::zeros(k, k));
+        let (stride, mut work) = (self.prior.stride, Workspace::default());
+        let mut second = Symmetric::from_fn(stride, |_, _| 0.0);
+        let (mut log_likelihood, mut outer) = (0.0, second.clone());
         for &(counts, copies) in snps {
             let quadrature = self.integrate_null(counts, &mut work);
             log_likelihood += copies * quadrature.log_integral;
             let mut mean = vec![0.0; stride];
             for (node, weight) in quadrature.weights {
-                let fit = &work.null[&node];
+                let fit = &work.null[&node].fit;
                 let v = fit.eps * (1.0 - fit.eps);
-                add_scaled_padded(&mut second, copies * weight / v, &fit.sigma);
-                for (row, mu) in second.chunks_exact_mut(stride).zip(&fit.mu) {
-                    add_scaled_padded(row, copies * weight * mu / v, &fit.mu);
-                }
+                symmetric::add_moment(&mut second, copies * weight / v, Some(&fit.sigma), &fit.mu);
                 add_scaled_padded(&mut mean, weight / v.sqrt(), &fit.mu);
             }
-            let mean = DVector::from_column_slice(&mean[..k]);
-            outer.ger(copies, &mean, &mean, 1.0);
+            symmetric::add_moment(&mut outer, copies, None, &mean);
         }
-        Scatter { log_likelihood, second: DMatrix::from_fn(k, k, |i, j| second[i * stride + j]), outer }
+        Scatter { log_likelihood, second, outer }
     }
 
     /// Fits the first node from a cold start, chooses the step from the curvature there, and walks the null model.
     fn integrate_null(&self, counts: &Counts, work: &mut Workspace) -> Quadrature {
-        let (k, stride) = (self.prior.populations, self.prior.stride);
+        let stride = self.prior.stride;
         work.spare.extend(std::mem::take(&mut work.null).into_values());
-        let mut fit = work.spare.pop().unwrap_or_default();
+        let mut first = work.spare.pop().unwrap_or_default();
+        let fit = &mut first.fit;
         for vector in [&mut work.data.y, &mut work.data.n, &mut fit.tau, &mut fit.nu] {
             vector.clear();
             vector.resize(stride, 0.0);
@@ -176,38 +173,36 @@ impl Model {
             trials += n / (n + 10.0);
         }
         fit.eps = successes / trials;
-        ep::propagate(&self.prior, &work.data, None, &mut fit, &mut work.scratch);
+        self.finish_null(0, first, f64::NEG_INFINITY, work);
 
         // Fisher information for u: (a₁ + a₂) v + v² 1'(T − TΣT)1 + (1 − 4v) tr((TΣ)²)/2, with T = diag(τ).
+        let (fit, mut pulled) = (&work.null[&0].fit, vec![0.0; stride]);
         let v = fit.eps * (1.0 - fit.eps);
-        let (mut location, mut scale) = (0.0, 0.0);
-        for (row, tau) in fit.sigma.chunks_exact(stride).zip(&fit.tau) {
-            location += tau * (1.0 - dot_padded(row, &fit.tau));
-            scale += tau * (0..k).map(|j| row[j] * row[j] * fit.tau[j]).sum::<f64>();
-        }
+        symmetric::product(&fit.sigma, &fit.tau, &mut pulled);
+        let location = fit.tau.iter().sum::<f64>() - dot_padded(&fit.tau, &pulled);
+        symmetric::squared_product(&fit.sigma, &fit.tau, &mut pulled);
+        let scale = dot_padded(&fit.tau, &pulled);
         let information = self.assumptions.eps_shape.iter().sum::<f64>() * v
             + v * v * location.max(0.0)
             + (1.0 - 4.0 * v) * scale / 2.0;
         work.origin = (fit.eps / (1.0 - fit.eps)).ln();
         work.spacing = (1.2 / information.sqrt()).clamp(1e-4, 1.0) / f64::from(FIRST_STRIDE);
-        work.null.insert(0, fit);
-        walk(work.origin, work.spacing, |node, stride| {
-            self.fit_null(node, stride, work);
-            self.log_integrand(&work.null[&node])
+        walk(work.origin, work.spacing, |node, stride, top| {
+            self.fit_null(node, stride, top, work);
+            let node = &work.null[&node];
+            node.evidence.log + node.log_prior
         })
     }
 
     /// Fits the null model at a node, unless that is done, from the sites of its neighbours `stride` apart.
-    fn fit_null(&self, node: i32, stride: i32, work: &mut Workspace) {
+    fn fit_null(&self, node: i32, stride: i32, top: f64, work: &mut Workspace) {
         if work.null.contains_key(&node) {
             return;
         }
-        let mut fit = work.spare.pop().unwrap_or_default();
-        let inward = -node.signum() * stride;
-        let near = work.null.get(&(node + inward)).unwrap_or(&work.null[&0]);
-        fit.tau.clone_from(&near.tau);
-        fit.nu.clone_from(&near.nu);
-        if let Some(far) = work.null.get(&(node + 2 * inward)) {
+        let (mut new, inward) = (work.spare.pop().unwrap_or_default(), -node.signum() * stride);
+        let (fit, near) = (&mut new.fit, &work.null.get(&(node + inward)).unwrap_or(&work.null[&0]).fit);
+        fit.copy_sites(near);
+        if let Some(far) = work.null.get(&(node + 2 * inward)).map(|far| &far.fit) {
             for i in 0..self.prior.populations {
                 let tau = 2.0 * near.tau[i] - far.tau[i];
                 if tau > near.tau[i] / 2.0 {
@@ -216,19 +211,27 @@ impl Model {
             }
         }
         fit.eps = 1.0 / (1.0 + (-work.origin - f64::from(node) * work.spacing).exp());
-        ep::propagate(&self.prior, &work.data, None, &mut fit, &mut work.scratch);
-        work.null.insert(node, fit);
+        self.finish_null(node, new, top, work);
+    }
+
+    fn finish_null(&self, index: i32, mut node: Box<Node>, top: f64, work: &mut Workspace) {
+        let [first, second] = self.assumptions.eps_shape;
+        node.log_prior = first * node.fit.eps.ln() + second * (1.0 - node.fit.eps).ln();
+        let problem = self.problem(&work.data, None, top - node.log_prior);
+        node.evidence = problem.propagate(None, &mut node.fit, &mut work.scratch);
+        work.null.insert(index, node);
     }
 }
 
 /// Walks outwards from node 0 until the integrand is negligible, and halves the step while its peak is too sharp.
-fn walk(origin: f64, spacing: f64, mut log_integrand: impl FnMut(i32, i32) -> f64) -> Quadrature {
+/// `log_integrand` is asked once for each node, and is told the step and its own largest value so far.
+fn walk(origin: f64, spacing: f64, mut log_integrand: impl FnMut(i32, i32, f64) -> f64) -> Quadrature {
     let mut values: BTreeMap<i32, f64> = BTreeMap::new();
     let (mut stride, mut top) = (FIRST_STRIDE, f64::NEG_INFINITY);
     loop {
         for (mut node, step) in [(0, stride), (-stride, -stride)] {
             while (origin + f64::from(node) * spacing).abs() < MAX_LOGIT {
-                let value = *values.entry(node).or_insert_with(|| log_integrand(node, stride));
+                let value = *values.entry(node).or_insert_with(|| log_integrand(node, stride, top));
                 top = top.max(value);
                 let rising_beyond = values.get(&(node + step)).is_some_and(|&next| next > value);
                 if value.is_nan() || (value < top - DROP && !rising_beyond) {
