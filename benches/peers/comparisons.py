@@ -162,8 +162,12 @@ def counts_lake(snps: int) -> str:
 @case
 def bayes_factors() -> None:
     """A SNP in 20 populations with 3 covariates, on one thread, beside sweeplake's own chain of 100,000 iterations."""
-    env = f"env {counts_lake(2000)} --threads 1"
-    ours, theirs = afresh("lake", env, base="counts"), run(f"sweeplake -q {env} --method mcmc --run mcmc")
+    env = f"env {counts_lake(5000)} --threads 1"
+    ours, theirs = best(
+        lambda: afresh("lake", env, base="counts"),
+        lambda: run(f"sweeplake -q {env} --method mcmc --run mcmc"),
+        repeats=2,
+    )
     query = (
         "SELECT median(abs(a.log10_bf - b.log10_bf)) AS gap FROM bayes_factors AS a JOIN bayes_factors AS b "
         "USING (site, covariate) WHERE a.run = 'default' AND b.run = 'mcmc'"
@@ -172,9 +176,9 @@ def bayes_factors() -> None:
     comparison_header()
     compare(
         "Bayes factors",
-        ours.per(2000),
+        ours.per(5000),
         "--method mcmc",
-        theirs.per(2000),
+        theirs.per(5000),
         100,
         (f"median gap {gap:.3f} in log10", gap < 0.02),
     )

@@ -69,33 +69,67 @@ impl Survey {
         pi / records.max(1) as f64 * self.records as f64 / self.callable_bases()
     }
 
-    fn tally(&mut self, batch: &RecordBatch, selection: &Selection) -> Result<()> {
-        let (alleles, genotypes) = (Alleles::new(batch)?, Genotypes::new(batch, self.profiles.len())?);
-        let (counts, mut calls) = (AlleleCounts::new(batch, self.diversity.len())?, Calls::default());
+    fn tally(&self, batch: &RecordBatch, selection: &Selection) -> Result<Tally> {
+        let mut tally = Tally::new(selection);
+        let (alleles, genotypes) = (Alleles::new(batch)?, Genotypes::new(batch, tally.profiles.len())?);
+        let (counts, mut calls) = (AlleleCounts::new(batch, tally.diversity.len())?, Calls::default());
         let runs = contig_runs(batch.texts("chrom")?).filter(|(chrom, _)| self.contigs.contains_key(*chrom));
         for row in runs.flat_map(|(_, rows)| rows).filter(|&row| alleles.is_single_base(row)) {
-            self.records += 1;
+            tally.records += 1;
             genotypes.load(row, &mut calls);
             for word in 0..calls.width() {
                 let (first, second, heterozygous) =
                     (calls.called(0, word), calls.present(1, word), calls.heterozygous(word));
                 let whole = first & (!second | calls.called(1, word));
-                bits::each_in_word(word, calls.present(0, word) & !whole, |sample| self.profiles[sample].missing += 1);
-                bits::each_in_word(word, first & !second, |sample| self.profiles[sample].haploid += 1);
-                bits::each_in_word(word, whole & calls.present(2, word), |sample| self.profiles[sample].polyploid += 1);
-                bits::each_in_word(word, heterozygous, |sample| self.profiles[sample].heterozygous += 1);
+                bits::each_in_word(word, calls.present(0, word) & !whole, |sample| tally.profiles[sample].missing += 1);
+                bits::each_in_word(word, first & !second, |sample| tally.profiles[sample].haploid += 1);
+                bits::each_in_word(word, whole & calls.present(2, word), |sample| {
+                    tally.profiles[sample].polyploid += 1
+                });
+                bits::each_in_word(word, heterozygous, |sample| tally.profiles[sample].heterozygous += 1);
                 bits::each_in_word(word, heterozygous & calls.unphased(1, word), |sample| {
-                    self.profiles[sample].unphased += 1
+                    tally.profiles[sample].unphased += 1
                 });
             }
             for &population in &selection.populations {
                 let (counts, mut site) = (counts.of(row, population), Diversity::default());
                 site.add(counts);
-                self.diversity[population].0 += site.pi;
-                self.diversity[population].1 += u64::from(counts.iter().sum::<u32>() >= 2);
+                tally.diversity[population].0 += u128::from((site.pi * PI_SCALE) as u64);
+                tally.diversity[population].1 += u64::from(counts.iter().sum::<u32>() >= 2);
             }
         }
-        Ok(())
+        Ok(tally)
+    }
+}
+
+/// π is summed in whole units of this inverse, so that the total does not depend on how the sites fall into batches.
+const PI_SCALE: f64 = (1u64 << 60) as f64;
+
+/// The sums of a [`Survey`] over some records.
+struct Tally {
+    records: u64,
+    profiles: Vec<Profile>,
+    diversity: Vec<(u128, u64)>,
+}
+
+impl Tally {
+    fn new(selection: &Selection) -> Self {
+        let (samples, populations) = (selection.cohort.samples.len(), selection.cohort.populations.len());
+        Self { records: 0, profiles: vec![Profile::default(); samples], diversity: vec![(0, 0); populations] }
+    }
+
+    fn add(&mut self, other: Self) {
+        self.records += other.records;
+        for (total, part) in self.profiles.iter_mut().zip(other.profiles) {
+            total.missing += part.missing;
+            total.haploid += part.haploid;
+            total.polyploid += part.polyploid;
+            total.heterozygous += part.heterozygous;
+            total.unphased += part.unphased;
+        }
+        for (total, part) in self.diversity.iter_mut().zip(other.diversity) {
+            *total = (total.0 + part.0, total.1 + part.1);
+        }
     }
 }
 
@@ -179,12 +213,10 @@ impl Study<'_> {
     }
 
     fn take_survey(&self, sparse_allowed: bool) -> Result<Survey> {
-        let (selection, cohort) = (&self.selection, &self.selection.cohort);
+        let selection = &self.selection;
         let progress = self.session.progress("Finding the callable sequence", selection.rows());
-        let (profiles, diversity) =
-            (vec![Profile::default(); cohort.samples.len()], vec![(0.0, 0); cohort.populations.len()]);
         let (mut survey, mut spacing, mut skipped) =
-            (Survey { profiles, diversity, sparse_allowed, ..Survey::default() }, Spacing::default(), 0u64);
+            (Survey { sparse_allowed, ..Survey::default() }, Spacing::default(), 0u64);
         let mut close =
             |spacing: Spacing| match spacing.callable(selection).filter(|callable| callable.dense || sparse_allowed) {
                 Some(callable) => {
@@ -208,7 +240,20 @@ impl Study<'_> {
         close(spacing);
         if !survey.contigs.is_empty() {
             let columns = [Alleles::COLUMNS, Genotypes::COLUMNS, AlleleCounts::COLUMNS].concat();
-            each_batch(self.session, &selection.plan(&columns, &progress)?, |batch| survey.tally(batch, selection))?;
+            let mut total = Tally::new(selection);
+            selection.map_batches(
+                self.session,
+                &columns,
+                &progress,
+                |batch| survey.tally(&batch, selection),
+                |part| {
+                    total.add(part);
+                    Ok(())
+                },
+            )?;
+            (survey.records, survey.profiles) = (total.records, total.profiles);
+            survey.diversity =
+                total.diversity.into_iter().map(|(pi, records)| (pi as f64 / PI_SCALE, records)).collect();
             drop(progress);
             if skipped > 0 {
                 self.session.notice(format!(

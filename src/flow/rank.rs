@@ -63,7 +63,12 @@ fn write_at(mut file: &File, start: usize, entries: &[Entry]) -> Result<()> {
 impl Ranker {
     /// Keeps its file in `folder`.
     pub fn new(folder: &Path, cells: usize) -> Result<Self> {
-        Ok(Self { file: tempfile::tempfile_in(folder).at(folder)?, run: Vec::new(), total: 0, counts: vec![0; cells] })
+        Ok(Self {
+            file: tempfile::tempfile_in(folder).at(folder)?,
+            run: Vec::with_capacity(RUN),
+            total: 0,
+            counts: vec![0; cells],
+        })
     }
 
     pub fn push(&mut self, value: f64, cell: usize) -> Result<()> {
@@ -149,14 +154,22 @@ impl Ranker {
 impl Ranks {
     /// The ranks of the next values, which are those of `values` that are not null.
     pub fn of(&mut self, values: impl IntoIterator<Item = Option<f64>>) -> Result<Vec<Option<f64>>> {
-        values.into_iter().map(|value| value.map(|_| self.next_rank()).transpose()).collect()
+        let values = values.into_iter();
+        let mut ranks = Vec::with_capacity(values.size_hint().0);
+        for value in values {
+            ranks.push(value.map(|_| self.next_rank()).transpose()?);
+        }
+        Ok(ranks)
     }
 
     fn next_rank(&mut self) -> Result<f64> {
         if self.taken.is_multiple_of(RUN) {
-            let entries = read_at(&self.file, self.taken, RUN.min(self.total - self.taken))?;
-            self.run.resize(entries.len(), 0.0);
-            entries.into_iter().for_each(|[rank, place]| self.run[place as u32 as usize] = f64::from_bits(rank));
+            self.run.resize(RUN.min(self.total - self.taken), 0.0);
+            for start in (0..self.run.len()).step_by(BLOCK) {
+                for [rank, place] in read_at(&self.file, self.taken + start, BLOCK.min(self.run.len() - start))? {
+                    self.run[place as u32 as usize] = f64::from_bits(rank);
+                }
+            }
         }
         self.taken += 1;
         Ok(self.run[(self.taken - 1) % RUN])

@@ -103,18 +103,19 @@ static SPREAD: [Lanes<u64, 8>; 256] = {
 };
 
 multiversion! {
-    /// Adds each row's key to the sums of its members, wrapping. `sums` covers a whole number of a row's bytes.
+    /// Adds each row's key to the sums of its members, wrapping. `sums` covers a multiple of 32 of a row's bits.
     pub fn add_keys(rows: &[u64], keys: &[u64], sums: &mut [u64]) {
-        let bytes: &[u8] = bytemuck::cast_slice(rows);
-        let width = 8 * words(sums.len());
-        for (column, sums) in sums.as_chunks_mut::<8>().0.iter_mut().enumerate() {
-            let mut held = Lanes(*sums);
+        let (halves, width): (&[[u8; 4]], _) = (bytemuck::cast_slice(rows), 2 * words(sums.len()));
+        for (column, sums) in sums.as_chunks_mut::<8>().0.as_chunks_mut::<4>().0.iter_mut().enumerate() {
+            let mut held = [Lanes(sums[0]), Lanes(sums[1]), Lanes(sums[2]), Lanes(sums[3])];
             for (row, &key) in keys.iter().enumerate() {
                 // Hiding the reference stops the compiler from vectorising across rows, with slow gathers.
-                let masks = std::hint::black_box(&SPREAD[usize::from(bytes[row * width + column])]);
-                held = held.zip(*masks, |sum, mask| sum.wrapping_add(key & mask));
+                let bytes = std::hint::black_box(&halves[row * width + column]);
+                for (held, &byte) in held.iter_mut().zip(bytes) {
+                    *held = held.zip(SPREAD[usize::from(byte)], |sum, mask| sum.wrapping_add(key & mask));
+                }
             }
-            *sums = held.0;
+            *sums = [held[0].0, held[1].0, held[2].0, held[3].0];
         }
     }
 }

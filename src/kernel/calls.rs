@@ -36,17 +36,15 @@ type Sixteen = Option<[u16; 5]>;
 
 #[inline(always)]
 fn scan(text: &[u8], out: &mut Vec<CallWords>, sixteen: impl Fn(&[u8; 64]) -> Sixteen) -> bool {
-    for block in text.chunks(256) {
+    let (whole, rest) = text.as_chunks::<256>();
+    let mut padded: [u8; 256] = bytemuck::cast([*b"\t0|0"; 64]);
+    padded[..rest.len()].copy_from_slice(rest);
+    for index in 0..text.len().div_ceil(256) {
         let mut words = [0u64; 5];
-        let (whole, rest) = block.as_chunks::<64>();
-        let mut padded: [u8; 64] = bytemuck::cast([*b"\t0|0"; 16]);
-        if !rest.is_empty() {
-            padded[..rest.len()].copy_from_slice(rest);
-        }
-        for index in 0..block.len().div_ceil(64) {
-            let Some(bits) = sixteen(whole.get(index).unwrap_or(&padded)) else { return false };
+        for (quarter, calls) in whole.get(index).unwrap_or(&padded).as_chunks().0.iter().enumerate() {
+            let Some(bits) = sixteen(calls) else { return false };
             for (word, bits) in words.iter_mut().zip(bits) {
-                *word |= u64::from(bits) << (16 * index);
+                *word |= u64::from(bits) << (16 * quarter);
             }
         }
         out.push(CallWords { alt: [words[0], words[1]], missing: [words[2], words[3]], unphased: words[4] });
@@ -102,6 +100,16 @@ mod x86 {
         scan(text, out, |text| {
             // SAFETY: `text` is 64 readable bytes, and the load needs no alignment.
             let bytes = unsafe { _mm512_loadu_si512(text.as_ptr().cast()) };
+            let each = |call: &[u8; 4]| _mm512_set1_epi32(i32::from_le_bytes(*call));
+            // Without the low bit of each allele, sixteen whole calls of one phasing are all alike.
+            let form = _mm512_andnot_si512(each(&[0, 1, 0, 1]), bytes);
+            for (plain, unphased) in [(b"\t0|0", 0), (b"\t0/0", u16::MAX)] {
+                if _mm512_cmpneq_epi32_mask(form, each(plain)) == 0 {
+                    let [first, second] = [&[0, 1, 0, 0], &[0, 0, 0, 1]];
+                    let alt = |place| _mm512_test_epi32_mask(bytes, each(place));
+                    return Some([alt(first), alt(second), 0, 0, unphased]);
+                }
+            }
             let equal = |byte: u8| _mm512_cmpeq_epi8_mask(bytes, _mm512_set1_epi8(byte as i8));
             from_masks([equal(b'\t'), equal(b'0'), equal(b'1'), equal(b'.'), equal(b'|'), equal(b'/')])
         })

@@ -172,8 +172,8 @@ fn take_pivot_rows(tiles: &mut [Tile], block: usize, pivots: &mut Pivots) -> f64
         (reciprocals[k], product) = (1.0 / pivot, product * pivot);
         let row = own[k] * (one - unit) - unit;
         multipliers[k] = row * reciprocals[k];
-        for later in k + 1..8 {
-            own[later] = own[later] * (one - unit) - multipliers[k] * row.0[later];
+        for (later, &entry) in own[k + 1..].iter_mut().zip(&row.0[k + 1..]) {
+            *later = *later * (one - unit) - multipliers[k] * entry;
         }
         // Later pivots clear their columns, and with them this row's part in those.
         swept = swept + unit;

@@ -223,7 +223,7 @@ fn middle_root(b: F64x8, c: F64x8, d: F64x8) -> F64x8 {
     let x = ((third * c - d) * 0.5 - third * third * third) / (r * r * r);
     let size = x.map(f64::abs).clamp(0.0, 1.0);
     let mut u = (size * -0.0205 + 0.1545) * size + 0.866;
-    for _ in 0..3 {
+    for _ in 0..2 {
         u = (u * u * u * 8.0 + size) / (u * u * 12.0 - 3.0);
     }
     let middle = ((u * u * -0.75 + 0.75).clamp(0.0, 1.0).sqrt() - u * 0.5) * x.map(|x| 1f64.copysign(x));

@@ -1,16 +1,17 @@
 //! Reads chosen columns and rows of a stored Parquet file.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+use arrow::array::{RecordBatch, new_null_array};
+use arrow::datatypes::{FieldRef, SchemaRef};
 use parquet::DecodeResult;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::arrow::push_decoder::ParquetPushDecoderBuilder;
-use parquet::file::metadata::{PageIndexPolicy, ParquetMetaDataPushDecoder, RowGroupMetaData};
+use parquet::file::metadata::{ColumnChunkMetaData, PageIndexPolicy, ParquetMetaDataPushDecoder, RowGroupMetaData};
 use parquet::file::statistics::Statistics;
 
 use super::damaged;
@@ -103,20 +104,31 @@ impl StoredFile {
         ((4 << 20) / row_bytes.max().unwrap_or(1).max(1)).clamp(1, 8192)
     }
 
-    /// Every row and column.
+    /// Every row and column, with every page decoded.
     pub fn read_all(&self) -> Result<Batches<'static>> {
-        self.read(
-            &self.metadata.schema().fields().iter().map(|field| field.name().as_str()).collect::<Vec<_>>(),
-            0..self.rows(),
-        )
+        self.decode((0..self.schema().fields().len()).collect(), 0..self.rows(), |_| false)
     }
 
     /// These columns, in the file's order, for these rows.
     pub fn read(&self, columns: &[&str], rows: Range<usize>) -> Result<Batches<'static>> {
-        let indices =
-            columns.iter().map(|name| self.metadata.schema().index_of(name)).collect::<Result<Vec<_>, _>>()?;
+        let indices = columns.iter().map(|name| self.schema().index_of(name)).collect::<Result<BTreeSet<_>, _>>()?;
+        // Nulls take as long to decode as values do.
+        self.decode(indices.into_iter().collect(), rows, |column| {
+            column.statistics().and_then(Statistics::null_count_opt) == Some(column.num_values() as u64)
+        })
+    }
+
+    fn decode(
+        &self,
+        mut indices: Vec<usize>,
+        rows: Range<usize>,
+        only_nulls: fn(&ColumnChunkMetaData) -> bool,
+    ) -> Result<Batches<'static>> {
+        let schema = Arc::new(self.schema().project(&indices)?);
         let groups: Vec<_> =
             self.groups().enumerate().filter(|(_, (_, held))| held.start < rows.end && rows.start < held.end).collect();
+        // Every column of ours has one leaf.
+        indices.retain(|&index| !groups.iter().all(|(_, (group, _))| only_nulls(group.column(index))));
         let mut decoder = ParquetPushDecoderBuilder::new_with_metadata(self.metadata.clone())
             .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), indices))
             .with_offset(groups.first().map_or(0, |(_, (_, held))| rows.start - held.start))
@@ -132,7 +144,14 @@ impl StoredFile {
                 }
                 DecodeResult::Data(batch) => {
                     left = left.saturating_sub(batch.num_rows());
-                    return Ok(Some(batch));
+                    let column = |field: &FieldRef| match batch.column_by_name(field.name()) {
+                        Some(column) => column.clone(),
+                        None => new_null_array(field.data_type(), batch.num_rows()),
+                    };
+                    return Ok(Some(RecordBatch::try_new(
+                        schema.clone(),
+                        schema.fields().iter().map(column).collect(),
+                    )?));
                 }
                 DecodeResult::Finished if left == 0 => return Ok(None),
                 DecodeResult::Finished => return Err(damaged(&file.path(), "it has fewer rows than the lake lists")),

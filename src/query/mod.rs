@@ -3,6 +3,7 @@
 mod best;
 pub mod cookbook;
 mod order;
+mod segments;
 mod tables;
 
 use std::path::Path;
@@ -12,10 +13,10 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::catalog::{MemorySchemaProvider, SchemaProvider};
 use datafusion::error::DataFusionError;
-use datafusion::execution::FunctionRegistry;
 use datafusion::execution::context::SQLOptions;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{FunctionRegistry, SessionStateBuilder};
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 
 pub use order::chrom_order;
@@ -48,12 +49,11 @@ impl<'a> Query<'a> {
             config.options_mut().optimizer.prefer_hash_join = false;
             config = config.with_sort_spill_reservation_bytes((bytes / 256).min(10 << 20));
         }
-        Self::in_context(
-            session,
-            lake,
-            SessionContext::new_with_config_rt(config, runtime.build_arc()?),
-            Inline::Memory,
-        )
+        let state = SessionStateBuilder::new_with_default_features()
+            .with_config(config)
+            .with_runtime_env(runtime.build_arc()?)
+            .with_physical_optimizer_rule(Arc::new(segments::GroupBySegment));
+        Self::in_context(session, lake, state.build().into(), Inline::Memory)
     }
 
     /// Runs its statements on the Ballista cluster at a `df://` URL, whose machines must all reach the lake.

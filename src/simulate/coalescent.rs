@@ -59,7 +59,9 @@ pub fn simulate_split(region: &Region, demes: &[Deme], split: Split, rng: &mut S
     for deme in demes {
         process.time = 0.0;
         for node in nodes.by_ref().take(deme.haplotypes) {
-            process.admit(vec![Segment { left: 0, right: GRID, node }], false);
+            let mut lineage = process.fresh();
+            lineage.push(Segment { left: 0, right: GRID, node });
+            process.admit(lineage, false);
         }
         if let Some(selection) = deme.selection {
             let site = region.landscape.point(selection.position);
@@ -146,49 +148,72 @@ impl Process<'_> {
         }
     }
 
+    /// An empty lineage. A new one has room for as many segments as most will hold.
+    fn fresh(&mut self) -> Lineage {
+        let mut lineage = self.spare.pop().unwrap_or_else(|| Lineage::with_capacity(64));
+        lineage.clear();
+        lineage
+    }
+
     fn coalesce(&mut self, carrier: bool) {
+        let mut merged = self.fresh();
         let pool = &mut self.pools[usize::from(carrier)];
-        let [mut a, mut b] = [(); 2].map(|()| pool.take(self.rng.random_range(0..pool.len() as u32) as usize));
-        let mut merged = self.spare.pop().unwrap_or_default();
-        self.genealogy.merge(&mut a, &mut b, self.time, &mut merged, self.rng);
-        self.spare.extend([a, b]);
-        self.admit(merged, carrier);
+        let mut other = pool.take(self.rng.random_range(0..pool.len() as u32) as usize);
+        let index = self.rng.random_range(0..pool.len() as u32) as usize;
+        let lineage = pool.lineage(index);
+        self.genealogy.merge(&mut other, lineage, self.time, &mut merged, self.rng);
+        self.spare.push(other);
+        self.spare.push(std::mem::replace(lineage, merged));
+        self.settle(index, carrier);
     }
 
     fn cross_over(&mut self, offset: u64, frequency: f64) {
         let beyond = offset.checked_sub(self.pools[0].total_span());
-        let carrier = beyond.is_some();
+        let (carrier, mut right) = (beyond.is_some(), self.fresh());
         let pool = &mut self.pools[usize::from(carrier)];
         let (index, offset) = pool.locate(beyond.unwrap_or(offset));
-        let mut left = pool.take(index);
-        let point = self.hull(&left).0 + offset as i64;
+        let left = pool.lineage(index);
+        let point = hull(left, self.site).0 + offset as i64;
 
-        let mut right = self.spare.pop().unwrap_or_default();
-        right.clear();
         let cut = left.partition_point(|segment| i64::from(segment.right) <= point);
         right.extend_from_slice(&left[cut..]);
-        left.truncate(cut);
-        if let Some(first) = right.first_mut().filter(|first| i64::from(first.left) < point) {
-            left.push(Segment { right: point as u32, ..*first });
-            first.left = point as u32;
+        let straddles = right.first().is_some_and(|first| i64::from(first.left) < point);
+        left.truncate(cut + usize::from(straddles));
+        if straddles {
+            (left[cut].right, right[0].left) = (point as u32, point as u32);
         }
-        let (linked, detached) = if self.site.is_some_and(|site| site < point) { (left, right) } else { (right, left) };
+        // The part that holds the selected site stays.
+        if self.site.is_some_and(|site| site >= point) {
+            std::mem::swap(left, &mut right);
+        }
+        self.settle(index, carrier);
         let background = self.site.is_some() && self.rng.random::<f64>() < frequency;
-        self.admit(linked, carrier);
-        self.admit(detached, background);
+        self.admit(right, background);
     }
 
-    fn hull(&self, lineage: &Lineage) -> (i64, i64) {
-        let (left, right) = (i64::from(lineage[0].left), i64::from(lineage[lineage.len() - 1].right));
-        self.site.map_or((left, right), |site| (left.min(site), right.max(site)))
+    /// Brings a pool up to date with a lineage that has changed.
+    #[inline(always)]
+    fn settle(&mut self, index: usize, carrier: bool) {
+        let pool = &mut self.pools[usize::from(carrier)];
+        if pool.lineage(index).is_empty() {
+            self.spare.push(pool.take(index));
+        } else {
+            let (left, right) = hull(pool.lineage(index), self.site);
+            pool.set_span(index, (right - left) as u64);
+        }
     }
 
     fn admit(&mut self, lineage: Lineage, carrier: bool) {
         if lineage.is_empty() {
             self.spare.push(lineage);
         } else {
-            let (left, right) = self.hull(&lineage);
+            let (left, right) = hull(&lineage, self.site);
             self.pools[usize::from(carrier)].push(lineage, (right - left) as u64);
         }
     }
+}
+
+fn hull(lineage: &Lineage, site: Option<i64>) -> (i64, i64) {
+    let (left, right) = (i64::from(lineage[0].left), i64::from(lineage[lineage.len() - 1].right));
+    site.map_or((left, right), |site| (left.min(site), right.max(site)))
 }

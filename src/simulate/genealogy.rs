@@ -46,7 +46,7 @@ impl Genealogy {
         Self { haplotypes, landscape, nodes, roots: Vec::new(), mutations: Vec::new(), mean_area, area_left }
     }
 
-    /// Writes to `out` the material of the common ancestor of two lineages, less what has reached its root.
+    /// Writes to an empty `out` the material of the common ancestor of two lineages, less what has reached its root.
     pub(super) fn merge<'a>(
         &mut self,
         mut a: &'a mut [Segment],
@@ -55,7 +55,6 @@ impl Genealogy {
         out: &mut Vec<Segment>,
         rng: &mut Stream,
     ) {
-        out.clear();
         while !a.is_empty() && !b.is_empty() {
             if b[0].left < a[0].left {
                 std::mem::swap(&mut a, &mut b);
@@ -123,7 +122,8 @@ impl Genealogy {
 
     pub(super) fn finish(mut self) -> Self {
         self.roots.sort_unstable_by_key(|root| root.left);
-        self.mutations.sort_by(|a, b| a.0.total_cmp(&b.0));
+        // Positions are not negative, so their bits are in their order.
+        self.mutations.sort_unstable_by_key(|mutation| mutation.0.to_bits());
         self
     }
 

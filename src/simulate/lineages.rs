@@ -32,6 +32,16 @@ impl Pool {
         self.lineages.push((lineage, span));
     }
 
+    /// A lineage to change in place. [`Self::set_span`] must follow.
+    pub fn lineage(&mut self, index: usize) -> &mut Lineage {
+        &mut self.lineages[index].0
+    }
+
+    pub fn set_span(&mut self, index: usize, span: u64) {
+        let before = std::mem::replace(&mut self.lineages[index].1, span);
+        self.add(index, span.wrapping_sub(before));
+    }
+
     pub fn take(&mut self, index: usize) -> Lineage {
         let last_span = self.lineages[self.len() - 1].1;
         let (lineage, span) = self.lineages.swap_remove(index);

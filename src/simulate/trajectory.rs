@@ -73,27 +73,37 @@ impl Selection {
     fn diffuse(&self, demography: &Demography, rng: &mut Stream, steps: &mut Vec<Step>) {
         steps.clear();
         let s = self.strength;
-        let (mut size, mut epoch_end) = demography.at(self.end_time);
-        // Nearer the boundary than this, selection is negligible and a path spends no time that matters.
-        let edge = |size: f64| (0.002 / (size * s)).min(1e-4);
-        let (mut time, mut x) = (self.end_time, self.present_frequency().min(1.0 - edge(size)));
+        // Nearer the boundary than `edge`, selection is negligible and a path spends no time that matters.
+        let epoch = |time: f64| {
+            let (size, end) = demography.at(time);
+            (size, end, 0.5 / size, (0.002 / (size * s)).min(1e-4))
+        };
+        let (mut size, mut epoch_end, mut per_copy, mut edge) = epoch(self.end_time);
+        let (mut time, mut x) = (self.end_time, self.present_frequency().min(1.0 - edge));
         let mut selected = true;
-        while x > edge(size) {
+        while x > edge {
             let drift = match self.mode {
                 Mode::Sweep { start_frequency, .. } => {
                     selected &= x > start_frequency;
-                    if selected { s * x * (1.0 - x) / (2.0 * size * s * (1.0 - x)).tanh() } else { x / (2.0 * size) }
+                    match 2.0 * size * s * (1.0 - x) {
+                        _ if !selected => x * per_copy,
+                        // Here tanh rounds to 1.
+                        20.0.. => s * x * (1.0 - x),
+                        scaled => s * x * (1.0 - x) / scaled.tanh(),
+                    }
                 }
-                Mode::Overdominance => s * x * (1.0 - x) * (1.0 - 2.0 * x) + x / (2.0 * size),
+                Mode::Overdominance => s * x * (1.0 - x) * (1.0 - 2.0 * x) + x * per_copy,
             };
-            let room = x.min(1.0 - x);
-            let mut span = (0.02 * size * room).min(0.02 * room / drift);
+            let room = if x < 0.5 { 0.02 * x } else { 0.02 * (1.0 - x) };
+            let mut span = if selected { (size * room).min(room / drift) } else { size * room };
             if self.mode == Mode::Overdominance {
                 span = span.min(0.05 / s);
             }
-            span = span.min(epoch_end - time);
-            let noise = (x * (1.0 - x) * span / (2.0 * size)).sqrt() * rng.sample::<f64, _>(StandardNormal);
-            let mut next = (x - drift * span + noise).clamp(x / 4.0, 1.0 - edge(size) / 4.0);
+            if span > epoch_end - time {
+                span = epoch_end - time;
+            }
+            let noise = (x * (1.0 - x) * per_copy * span).sqrt() * rng.sample::<f64, _>(StandardNormal);
+            let mut next = (x - drift * span + noise).clamp(x / 4.0, 1.0 - edge / 4.0);
             if self.mode == Mode::Overdominance {
                 next = next.min(1.0 - next);
             }
@@ -101,7 +111,7 @@ impl Selection {
             steps.push(Step { until: time, size, frequency: (x + next) / 2.0 });
             x = next;
             if time >= epoch_end {
-                (size, epoch_end) = demography.at(time);
+                (size, epoch_end, per_copy, edge) = epoch(time);
             }
         }
     }

@@ -49,6 +49,17 @@ impl Snps {
         Self { haplotypes: Haplotypes::new(haplotypes), sites: Vec::new(), tally: Tally::default() }
     }
 
+    pub fn append(&mut self, other: Self) {
+        for (snp, &position) in other.haplotypes.positions().iter().enumerate() {
+            self.haplotypes.push(position).copy_from_slice(other.haplotypes.row(snp));
+        }
+        self.sites.extend(other.sites);
+        self.tally.kept += other.tally.kept;
+        self.tally.too_missing += other.tally.too_missing;
+        self.tally.unpolarised += other.tally.unpolarised;
+        self.tally.filled += other.tally.filled;
+    }
+
     pub fn discard_first(&mut self, count: usize) {
         self.haplotypes.retain(|snp, _| snp >= count);
         self.sites.drain(..count);

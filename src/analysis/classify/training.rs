@@ -9,7 +9,6 @@ use super::snps::{SnpReader, Snps, Tally};
 use crate::analysis::Study;
 use crate::analysis::rates::ResolvedRates;
 use crate::analysis::tmrca::write_history;
-use crate::flow::each_batch;
 use crate::lake::Output;
 use crate::method::trendsetter::{
     Classifier, Evaluation, Examples, LAGS, LinkageDecay, Model, Needs, Penalty, Settings, StatisticSet, fit_history,
@@ -87,14 +86,21 @@ impl Study<'_> {
             observed.linkage.add(&block, phased);
             snps.discard_first(count);
         };
-        each_batch(self.session, &self.selection.plan(&SnpReader::columns(), &ProgressBar::hidden())?, |batch| {
-            for (chrom, rows) in reader.runs(batch)? {
+        let read = |batch| {
+            let run = |(chrom, rows)| {
+                let mut run = Snps::new(n);
+                reader.read(&batch, rows, &mut run).map(|()| (chrom, run))
+            };
+            reader.runs(&batch)?.into_iter().map(run).collect::<Result<Vec<_>>>()
+        };
+        self.selection.map_batches(self.session, &SnpReader::columns(), &ProgressBar::hidden(), read, |runs| {
+            for (chrom, run) in runs {
                 if chrom != contig {
                     let held = snps.sites.len();
                     absorb(&mut snps, held);
                     (contig, contig_start) = (chrom, snps.tally.kept);
                 }
-                reader.read(batch, rows, &mut snps)?;
+                snps.append(run);
                 observed.longest = observed.longest.max(snps.tally.kept - contig_start);
                 while snps.sites.len() >= BLOCK_SNPS {
                     absorb(&mut snps, BLOCK_SNPS);

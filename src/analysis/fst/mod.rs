@@ -3,6 +3,7 @@
 mod fdist;
 mod operator;
 mod pairs;
+mod windows;
 
 use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use arrow::datatypes::DataType;
@@ -11,7 +12,8 @@ use serde_json::{Value, json};
 
 pub use fdist::FdistOptions;
 pub use operator::FstOperator;
-use pairs::{Pairs, Windows};
+use pairs::Pairs;
+use windows::Windows;
 
 use super::{Reuse, Step, Study};
 use crate::error::require;
@@ -133,13 +135,16 @@ impl Study<'_> {
         }
         let mut file = SpillFile::create(output.work.file("sites"), &FstOperator::output())?;
         let mut binning = Binning { max_het: 0.0, bins: options.bins };
-        let estimate = |batch| Ok((operator.estimate(&batch)?, batch));
-        selection.map_batches(self.session, &operator.columns(), &progress, estimate, |(estimates, batch)| {
+        let pairing = pairs.as_ref().map(|pairs| pairs.pairing);
+        let estimate = |batch| match pairing {
+            Some(pairing) => pairing.estimate(batch).map(|(estimates, part)| (estimates, Some(part))),
+            None => Ok((operator.estimate(&batch)?, None)),
+        };
+        selection.map_batches(self.session, &operator.columns(), &progress, estimate, |(estimates, part)| {
             binning.max_het =
                 defined(&estimates, options.het_axis)?.flatten().fold(binning.max_het, |top, (het, _)| top.max(het));
-            let (written, added) =
-                rayon::join(|| file.write(&estimates), || pairs.iter_mut().try_for_each(|pairs| pairs.add(&batch)));
-            written.and(added)
+            file.write(&estimates)?;
+            pairs.iter_mut().zip(part).try_for_each(|(pairs, part)| pairs.add(part))
         })?;
         if binning.max_het == 0.0 {
             return Err(Error::Unsupported(

@@ -13,6 +13,9 @@ use crate::method::fst::{Estimator, Fst, site_fst};
 use crate::sites::AlleleCounts;
 use crate::table::{Table, assemble, floats};
 
+/// Takes the estimates of a block of rows.
+pub(super) type Keep<'a> = &'a mut dyn FnMut(Range<usize>, &Estimates);
+
 /// Heterozygosity and FST at each site. It holds one batch.
 #[derive(Clone, Debug)]
 pub struct FstOperator {
@@ -60,9 +63,20 @@ impl FstOperator {
     }
 
     pub(super) fn estimate(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        self.estimate_with(batch, |counts, keep| {
+            self.each_block(counts, 0..batch.num_rows(), |block, estimates, _| keep(block, estimates));
+        })
+    }
+
+    /// `walk` hands over the blocks of all rows in order, and so can use them too.
+    pub(super) fn estimate_with(
+        &self,
+        batch: &RecordBatch,
+        walk: impl FnOnce(&AlleleCounts, Keep),
+    ) -> Result<RecordBatch> {
         let (counts, rows) = (AlleleCounts::new(batch, self.all_populations)?, batch.num_rows());
         let [mut het, mut numerator, mut denominator] = [(); 3].map(|()| Vec::with_capacity(rows));
-        self.each_block(&counts, 0..rows, |block, estimates, _| {
+        walk(&counts, &mut |block, estimates| {
             het.extend(&estimates.het.0[..block.len()]);
             numerator.extend(&estimates.numerator.0[..block.len()]);
             denominator.extend(&estimates.denominator.0[..block.len()]);

@@ -1,28 +1,27 @@
 //! VCF text. Only the `#CHROM` line of the header is used, so a sloppy header never stops an import.
 //!
-//! Blocks are inflated and parsed in parallel. The line that straddles two blocks is parsed afterwards.
+//! Runs of blocks are inflated and parsed in parallel. The line that straddles two runs is parsed afterwards.
 
+mod lines;
 mod record;
 
 use std::cell::RefCell;
 
-use arrow::array::RecordBatch;
-use arrow::compute::concat_batches;
 use rayon::prelude::*;
 
-use record::Parser;
+use lines::Lines;
 pub(super) use record::{Fault, ancestral_allele, check_size};
 
 use super::call_filter::Removed;
 use super::index;
 use super::input::Input;
 use super::limits;
-use super::reader::{Context, Header, Sink};
+use super::reader::{Header, Sink};
 use super::text::{Block, LONG_LINE, Text, read_error};
 use crate::{Error, Result};
 
-/// Blocks whose batches are joined. It divides a wave, so batches do not depend on the number of threads.
-const MERGED_BLOCKS: usize = 8;
+/// Blocks in a run. It divides a wave, so batches do not depend on the number of threads.
+const RUN_BLOCKS: usize = 8;
 
 pub(super) fn header(input: &Input) -> Result<Header> {
     Ok(Header::ungrouped(samples(&mut Text::open(input)?)?))
@@ -68,42 +67,6 @@ pub(super) fn sample_names(line: &[u8]) -> Result<Vec<String>, Fault> {
     Ok(names)
 }
 
-/// The outcome of some whole lines.
-#[derive(Default)]
-struct Parsed {
-    batches: Vec<RecordBatch>,
-    removed: Removed,
-    /// The lines read, which end at the fault if there is one.
-    lines: u64,
-    fault: Option<Fault>,
-}
-
-impl Parsed {
-    /// Takes the lines that follow, unless these ended at a fault.
-    fn append(&mut self, next: Self) {
-        if self.fault.is_none() {
-            self.batches.extend(next.batches);
-            self.removed.add(&next.removed);
-            (self.lines, self.fault) = (self.lines + next.lines, next.fault);
-        }
-    }
-}
-
-/// Joins small batches, since each costs every later step as much as a hundred rows do.
-fn coalesce(batches: Vec<RecordBatch>) -> Result<Vec<RecordBatch>> {
-    let bytes: usize = batches.iter().map(RecordBatch::get_array_memory_size).sum();
-    if batches.len() < 2 || bytes > 4 << 20 {
-        return Ok(batches);
-    }
-    Ok(vec![concat_batches(&batches[0].schema(), &batches)?])
-}
-
-/// A block: the text before its first line end, its whole lines, and the text after its last.
-struct Piece {
-    head: Vec<u8>,
-    rest: Option<(Parsed, Vec<u8>)>,
-}
-
 pub(super) fn read(input: &Input, sink: &mut Sink, removed: &mut Removed) -> Result<()> {
     let (context, mut text) = (sink.context, Text::open(input)?);
     let samples = samples(&mut text)?;
@@ -114,51 +77,41 @@ pub(super) fn read(input: &Input, sink: &mut Sink, removed: &mut Removed) -> Res
         (text, line) = (records, None);
     }
     let measured = removed.depths.len();
-    let parse = |lines: &[u8]| parse_lines(lines, context, &samples, measured);
+    let start = || Lines::new(context, &samples, measured);
     let fail =
         |line, (problem, help): Fault| Error::Input { file: input.name.clone(), line, problem, help: help.into() };
-    let wave_size = 2 * MERGED_BLOCKS * rayon::current_num_threads().min(16);
+    let wave_size = 2 * RUN_BLOCKS * rayon::current_num_threads().min(16);
     let mut next_wave = || {
         std::iter::from_fn(|| text.next_block().transpose()).take(wave_size).collect::<std::io::Result<Vec<Block>>>()
     };
 
-    let (mut wave, mut carry) = (next_wave().map_err(|error| read_error(&input.name, error))?, Vec::new());
+    let (mut wave, mut open) = (next_wave().map_err(|error| read_error(&input.name, error))?, start());
     loop {
         let last = wave.is_empty();
-        let split = || {
-            wave.par_iter()
-                .with_max_len(1)
-                .map(|block| split_block(block, &input.name, parse))
-                .collect::<Result<Vec<Piece>>>()
-        };
-        let (next, pieces) = rayon::join(&mut next_wave, split);
-        let mut joined = Vec::new();
-        for Piece { head, rest } in pieces? {
-            carry.extend(head);
-            let ended = rest.map(|(inner, tail)| (std::mem::replace(&mut carry, tail), inner));
-            joined.push(ended.unwrap_or_default());
+        let runs = wave.par_chunks(RUN_BLOCKS).with_max_len(1);
+        let (next, runs) = rayon::join(&mut next_wave, || {
+            runs.map(|run| parse_run(run, &input.name, start)).collect::<Result<Vec<_>>>()
+        });
+        let mut ended = Vec::new();
+        for (head, rest) in runs? {
+            open.unended.extend(head);
+            ended.extend(rest.map(|rest| std::mem::replace(&mut open, rest)));
         }
-        if last {
-            joined.push((std::mem::take(&mut carry), Parsed::default()));
-        }
-        let merge = |blocks: Vec<(Vec<u8>, Parsed)>| {
-            let mut merged = Parsed::default();
-            for (straddler, inner) in blocks {
-                merged.append(parse(&straddler)?);
-                merged.append(inner);
-            }
-            Ok(Parsed { batches: coalesce(merged.batches)?, ..merged })
-        };
-        for parsed in joined.into_par_iter().chunks(MERGED_BLOCKS).map(merge).collect::<Result<Vec<Parsed>>>()? {
-            line = line.map(|line| line + parsed.lines);
-            if let Some(fault) = parsed.fault {
+        ended.extend(last.then(|| std::mem::replace(&mut open, start())));
+        ended.par_iter_mut().try_for_each(Lines::finish)?;
+        for lines in ended {
+            line = line.map(|line| line + lines.count);
+            if let Some(fault) = lines.fault {
                 return Err(fail(line, fault));
             }
-            removed.add(&parsed.removed);
-            parsed.batches.into_iter().try_for_each(|batch| sink.batch(batch))?;
+            removed.add(&lines.parser.removed);
+            lines.batches.into_iter().try_for_each(|batch| sink.batch(batch))?;
         }
-        if carry.len() > limits::LINE_BYTES {
-            return Err(fail(line.map(|line| line + 1), (LONG_LINE.0.into(), LONG_LINE.1)));
+        if open.fault.is_none() && open.unended.len() > limits::LINE_BYTES {
+            (open.count, open.fault) = (open.count + 1, Some((LONG_LINE.0.into(), LONG_LINE.1)));
+        }
+        if let Some(fault) = open.fault {
+            return Err(fail(line.map(|line| line + open.count), fault));
         }
         if last {
             return Ok(());
@@ -167,44 +120,21 @@ pub(super) fn read(input: &Input, sink: &mut Sink, removed: &mut Removed) -> Res
     }
 }
 
-fn split_block(block: &Block, name: &str, parse: impl Fn(&[u8]) -> Result<Parsed>) -> Result<Piece> {
+/// The text through the first line end, and the lines after it if there is one.
+fn parse_run<'a>(blocks: &[Block], name: &str, start: impl Fn() -> Lines<'a>) -> Result<(Vec<u8>, Option<Lines<'a>>)> {
     thread_local!(static BUFFER: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
+    let (mut head, mut rest) = (Vec::new(), None);
     BUFFER.with_borrow_mut(|buffer| {
-        let text = block.text(buffer).map_err(|error| read_error(name, error))?;
-        let Some((first, last)) = memchr::memchr(b'\n', text).zip(memchr::memrchr(b'\n', text)) else {
-            return Ok(Piece { head: text.to_vec(), rest: None });
-        };
-        Ok(Piece {
-            head: text[..=first].to_vec(),
-            rest: Some((parse(&text[first + 1..=last])?, text[last + 1..].to_vec())),
-        })
+        for block in blocks {
+            let mut text = block.text(buffer).map_err(|error| read_error(name, error))?;
+            if rest.is_none() {
+                let end = memchr::memchr(b'\n', text);
+                let (first, after) = text.split_at(end.map_or(text.len(), |end| end + 1));
+                head.extend_from_slice(first);
+                (rest, text) = (end.map(|_| start()), after);
+            }
+            rest.iter_mut().try_for_each(|lines| lines.push(text))?;
+        }
+        Ok((head, rest))
     })
-}
-
-fn parse_lines(mut text: &[u8], context: Context, samples: &[String], measured: usize) -> Result<Parsed> {
-    let (mut parser, mut parsed) = (Parser::new(context, samples, measured), Parsed::default());
-    while !text.is_empty() && parsed.fault.is_none() {
-        let end = memchr::memchr(b'\n', text).unwrap_or(text.len());
-        let line = text[..end].strip_suffix(b"\r").unwrap_or(&text[..end]);
-        text = text.get(end + 1..).unwrap_or_default();
-        parsed.lines += 1;
-        if is_column_line(line) {
-            // Files joined with `cat` repeat their header.
-            let same = sample_names(line).is_ok_and(|names| names == samples);
-            parsed.fault = (!same).then(|| {
-                ("a second header has other samples".into(), "import the files one beside the other, not joined")
-            });
-        } else if !line.starts_with(b"#") && !line.trim_ascii_start().is_empty() {
-            let old_mac =
-                || ("lines end with a carriage return alone".into(), "convert the line ends, as with `mac2unix`");
-            parsed.fault = parser
-                .record(line)
-                .err()
-                .map(|fault| if line.trim_ascii().contains(&b'\r') { old_mac() } else { fault });
-        }
-        if parser.builder.is_full() || text.is_empty() {
-            parsed.batches.push(parser.builder.finish()?);
-        }
-    }
-    Ok(Parsed { removed: parser.removed, ..parsed })
 }

@@ -182,12 +182,19 @@ impl Columns {
         let samples = (haplotypes.count() / if kind == Kind::R2 { 1 } else { 2 }) as f64;
         let scale = if kind == Kind::Gr2 { 0.5 } else { 1.0 };
         let sums: Vec<f64> = bits::row_counts(&rows, width).into_iter().map(|sum| f64::from(sum) * scale).collect();
-        let squares: Vec<u64> = rows.iter().zip(&duals).map(|(a, b)| a & b).collect();
-        let weight = |(squares, sum): (u32, &f64)| {
-            let spread = samples * f64::from(squares) - sum * sum;
+        // A column of 0 and 1 is its own square.
+        let squares = match kind {
+            Kind::Gr2 => {
+                let squares: Vec<u64> = rows.iter().zip(&duals).map(|(a, b)| a & b).collect();
+                bits::row_counts(&squares, width).into_iter().map(f64::from).collect()
+            }
+            _ => sums.clone(),
+        };
+        let weight = |(squares, sum): (f64, &f64)| {
+            let spread = samples * squares - sum * sum;
             if spread > 0.0 { 1.0 / spread } else { 0.0 }
         };
-        let weights = bits::row_counts(&squares, width).into_iter().zip(&sums).map(weight).collect();
+        let weights = squares.into_iter().zip(&sums).map(weight).collect();
         Self { rows, duals, width, samples, sums, weights }
     }
 
@@ -243,7 +250,7 @@ impl RowSpectrum {
 /// width costs only the SNPs that enter and leave it.
 pub(super) fn row_spectra(haplotypes: &Haplotypes, windows: &[Range<usize>], ploidy: usize) -> Vec<RowSpectrum> {
     let (rows, mut sums, mut keys) =
-        (haplotypes.count() / ploidy, vec![0u64; haplotypes.count().next_multiple_of(8)], Vec::new());
+        (haplotypes.count() / ploidy, vec![0u64; haplotypes.count().next_multiple_of(32)], Vec::new());
     let (network, mut lanes) = (Network::of_length(rows), vec![F64x8::splat(0.0); rows]);
     let mut held = windows.first().map_or(0..0, |window| window.start..window.start);
     let mut spectra = Vec::with_capacity(windows.len());
@@ -257,10 +264,11 @@ pub(super) fn row_spectra(haplotypes: &Haplotypes, windows: &[Range<usize>], plo
                 bits::add_keys(haplotypes.rows(snps), &keys, &mut sums);
             }
             held = window.clone();
-            for (row, lanes) in lanes.iter_mut().enumerate() {
-                let sum = if ploidy == 1 { sums[row] } else { sums[2 * row].wrapping_add(sums[2 * row + 1]) };
-                // 61 bits of the sum, as a finite float, since every instruction set can compare those.
-                lanes.0[lane] = f64::from_bits(sum >> 3 | 1 << 61);
+            // 61 bits of the sum, as a finite float, since every instruction set can compare those.
+            let set = |(lanes, sum): (&mut F64x8, u64)| lanes.0[lane] = f64::from_bits(sum >> 3 | 1 << 61);
+            match ploidy {
+                1 => lanes.iter_mut().zip(sums.iter().copied()).for_each(set),
+                _ => lanes.iter_mut().zip(sums.chunks_exact(2).map(|pair| pair[0].wrapping_add(pair[1]))).for_each(set),
             }
         }
         network::sort(&network, &mut lanes);
