@@ -164,10 +164,20 @@ pub fn value<A: arrow::array::ArrayAccessor>(column: A, row: usize) -> Option<A:
 
 /// The stretches of a batch that lie on one chromosome each.
 pub fn contig_runs(chroms: &StringArray) -> impl Iterator<Item = (&str, std::ops::Range<usize>)> {
-    let mut start = 0;
+    let (mut start, constant) = (0, is_constant(chroms));
     std::iter::from_fn(move || {
         let chrom = (start < chroms.len()).then(|| chroms.value(start))?;
-        let end = (start + 1..chroms.len()).find(|&row| chroms.value(row) != chrom).unwrap_or(chroms.len());
+        let mut later = start + 1..if constant { 0 } else { chroms.len() };
+        let end = later.find(|&row| chroms.value(row) != chrom).unwrap_or(chroms.len());
         Some((chrom, std::mem::replace(&mut start, end)..end))
     })
+}
+
+/// Whether all rows hold one text. Most batches are of one chromosome, which shows without comparing row with row.
+pub(crate) fn is_constant(texts: &StringArray) -> bool {
+    let offsets @ [first, second, ..] = texts.value_offsets() else { return true };
+    let bytes = &texts.value_data()[*first as usize..offsets[texts.len()] as usize];
+    texts.null_count() == 0
+        && offsets.iter().zip(&offsets[1..]).fold(true, |even, (start, end)| even & (end - start == second - first))
+        && bytes.starts_with(&bytes[(second - first) as usize..])
 }

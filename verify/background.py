@@ -11,8 +11,8 @@ import numpy as np
 import pyslim
 import tskit
 
+from cases import case, header, line
 from classifier import PAPER, confusion, model
-from harness import case, header, line
 
 LENGTH, REPLICATES = 1_100_000, 40
 # A tenth of the paper's 10,000 diploids, with rates and effects ten times as large.

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from harness import case, header, line, number, rows, sweeplake
+from cases import case, header, line
+from harness import number, rows, sweeplake
 
 Array = NDArray[np.float64]
 CONTINENTS, EACH, COPIES = 5, 4, 40

@@ -5,7 +5,8 @@ import statistics
 from functools import cache
 from pathlib import Path
 
-from harness import case, header, line, rows, sweeplake
+from cases import case, header, line
+from harness import rows, sweeplake
 
 REPLICATES = 1000
 THREE = ("neutral", "hard", "soft")

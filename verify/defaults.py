@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import msprime
 import numpy as np
 
-from harness import case, header, line, number, sweeplake
+from cases import case, header, line
+from harness import number, sweeplake
 
 MUTATION = 1.25e-8
 

@@ -5,7 +5,8 @@ import shutil
 
 import numpy as np
 
-from harness import case, header, line, number, sweeplake
+from cases import case, header, line
+from harness import number, sweeplake
 
 DEMES, MIGRANTS, SAMPLES = (2, 5, 10, 25, 50, 75, 100), (0.1, 1, 10), (2, 5, 10, 20)
 FST = "fst --estimator betahat --het-axis denominator"

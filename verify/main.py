@@ -10,22 +10,8 @@ import classifier  # noqa: F401
 import defaults  # noqa: F401
 import fsthet  # noqa: F401
 import tsel  # noqa: F401
-from harness import CASES, MISSED
-
-
-def main() -> int:
-    names = sys.argv[1:] or list(CASES)
-    if unknown := set(names) - set(CASES):
-        print(f"no such case: {', '.join(unknown)}; there are {', '.join(CASES)}", file=sys.stderr)
-        return 2
-    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        for name in names:
-            print(f"\n## {name}: {CASES[name].__doc__}\n", flush=True)
-            CASES[name]()
-    if MISSED:
-        print(f"\nmissed: {', '.join(MISSED)}")
-    return 1 if MISSED else 0
-
+from cases import run_cases
 
 if __name__ == "__main__":
-    sys.exit(main())
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        sys.exit(run_cases())

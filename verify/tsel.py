@@ -10,7 +10,7 @@ import msprime
 import numpy as np
 import tskit
 
-from harness import case, header, line
+from cases import case, header, line
 
 # A tenth of the paper's 10,000 diploids, with times a tenth as long and selection ten times as strong.
 SIZE, SWEEP_TICKS = 1000, 39

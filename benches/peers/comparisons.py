@@ -10,7 +10,8 @@ import msprime
 import numpy as np
 
 import inputs
-from measure import Cost, afresh, best, case, compare, comparison_header, header, line, peer, run, select
+from cases import case, header, line
+from measure import Cost, afresh, best, compare, comparison_header, peer, run, select
 
 
 @case

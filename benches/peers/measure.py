@@ -11,13 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-CASES: dict[str, Callable[[], None]] = {}
-DISAGREED: list[str] = []
-
-
-def case(function: Callable[[], None]) -> Callable[[], None]:
-    CASES[function.__name__] = function
-    return function
+from cases import FAILED, header, line
 
 
 @dataclass(frozen=True, order=True)
@@ -74,14 +68,6 @@ def select(lake: str, query: str) -> list[dict[str, str]]:
     return list(csv.DictReader(io.StringIO(printed), delimiter="\t"))
 
 
-def header(*names: str) -> None:
-    print("| " + " | ".join(names) + " |\n" + "|---" * len(names) + "|", flush=True)
-
-
-def line(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
 def comparison_header() -> None:
     header("work", "sweeplake", "peer", "its cost", "ratio", "target", "agreement")
 
@@ -91,4 +77,4 @@ def compare(work: str, ours: Cost, name: str, theirs: Cost, target: float, agree
     verdict = f"{target:g}" + ("" if ratio >= target else ", **missed**")
     line(work, ours, name, theirs, f"{ratio:,.0f}" if ratio > 100 else f"{ratio:.2f}", verdict, agreement[0])
     if not agreement[1]:
-        DISAGREED.append(work)
+        FAILED.append(work)

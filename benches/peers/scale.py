@@ -6,8 +6,9 @@ from pathlib import Path
 import duckdb
 
 import inputs
+from cases import case, header, line
 from comparisons import evidence
-from measure import afresh, case, header, line, run, select
+from measure import afresh, run, select
 
 
 @case

@@ -1,7 +1,9 @@
-//! Writes Parquet. Each row group's columns are encoded in parallel, while the caller makes the next.
+//! Writes Parquet. Columns are encoded in parallel, a few batches at a time, while the caller makes the next.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::time::Duration;
 
@@ -24,15 +26,31 @@ use crate::{Error, Result};
 const GROUP_ROWS: usize = 65_536;
 const GROUP_BYTES: usize = 16 << 20;
 
-/// Holds two row groups in memory.
+/// Batches are encoded once there is this much and the last turn has ended, so that few are held.
+const TURN_BYTES: usize = 1 << 20;
+
+/// A row group after a turn of encoding.
+enum Encoded {
+    Open(Vec<ArrowColumnWriter>),
+    Whole(Vec<ArrowColumnChunk>),
+}
+
+struct Turn {
+    outcome: Receiver<Result<Encoded, ParquetError>>,
+    ended: Arc<AtomicBool>,
+}
+
+/// Holds at most two row groups in memory.
 pub struct TableWriter {
     path: PathBuf,
     schema: SchemaRef,
     run: Option<String>,
     file: SerializedFileWriter<File>,
     factory: ArrowRowGroupWriterFactory,
-    encoding: Option<Receiver<Result<Vec<ArrowColumnChunk>, ParquetError>>>,
+    encoding: Option<Turn>,
     pending: Vec<RecordBatch>,
+    pending_bytes: usize,
+    /// In the open row group.
     rows: usize,
     bytes: usize,
 }
@@ -62,8 +80,16 @@ impl TableWriter {
                     let path = ColumnPath::from([field.name(), "list", item.name()].map(String::from).to_vec());
                     properties.set_column_statistics_enabled(path, EnabledStatistics::None)
                 }
-                DataType::Float64 if !repeats => properties.set_column_dictionary_enabled(path, false),
-                DataType::Utf8 if field.name() == "id" => properties.set_column_dictionary_enabled(path, false),
+                // Only whole values repeat, which Snappy finds in a fraction of zstd's time.
+                DataType::Float64 if !repeats => properties
+                    .set_column_dictionary_enabled(path.clone(), false)
+                    .set_column_compression(path, Compression::SNAPPY),
+                // Every row group spans the whole range of these, so their statistics would rule none out.
+                DataType::Utf8 if ["id", "ref", "alt", "ancestral", "allele"].contains(&field.name().as_str()) => {
+                    properties
+                        .set_column_dictionary_enabled(path.clone(), field.name() != "id")
+                        .set_column_statistics_enabled(path, EnabledStatistics::None)
+                }
                 _ => properties,
             };
         }
@@ -77,6 +103,7 @@ impl TableWriter {
             factory,
             encoding: None,
             pending: Vec::new(),
+            pending_bytes: 0,
             rows: 0,
             bytes: 0,
         })
@@ -88,49 +115,64 @@ impl TableWriter {
         let batch = assemble(self.schema.clone(), batch, &extra.iter().cloned().chain(run).collect::<Vec<_>>())?;
         self.rows += batch.num_rows();
         // Unlike the buffers' capacity, this depends on the rows alone, and so then do the row groups.
-        self.bytes +=
+        let bytes =
             batch.columns().iter().map(|column| column.to_data().get_slice_memory_size()).sum::<Result<usize, _>>()?;
         self.pending.push(batch);
-        if self.rows >= GROUP_ROWS || self.bytes >= GROUP_BYTES { self.flush() } else { Ok(()) }
+        (self.bytes, self.pending_bytes) = (self.bytes + bytes, self.pending_bytes + bytes);
+        let full = self.rows >= GROUP_ROWS || self.bytes >= GROUP_BYTES;
+        let idle = self.encoding.as_ref().is_none_or(|turn| turn.ended.load(Ordering::Relaxed));
+        if full || (idle && self.pending_bytes >= TURN_BYTES) { self.encode(full) } else { Ok(()) }
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         self.write_with(batch, &[])
     }
 
-    fn flush(&mut self) -> Result<()> {
-        self.append_encoded()?;
+    /// Starts a turn, which may `close` the row group.
+    fn encode(&mut self, close: bool) -> Result<()> {
+        let open = self.await_turn()?;
         let (batches, schema) = (std::mem::take(&mut self.pending), self.schema.clone());
-        self.bytes = 0;
-        if std::mem::take(&mut self.rows) == 0 {
+        self.pending_bytes = 0;
+        if self.rows == 0 {
             return Ok(());
         }
+        if close {
+            (self.rows, self.bytes) = (0, 0);
+        }
         // Every column of ours has one leaf.
-        let writers = self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
+        let writers =
+            open.map_or_else(|| self.factory.create_column_writers(self.file.flushed_row_groups().len()), Ok)?;
         let encode = move |(column, mut writer): (usize, ArrowColumnWriter)| {
             for batch in batches.iter().filter(|batch| batch.num_rows() > 0) {
                 compute_leaves(schema.field(column), batch.column(column))?
                     .iter()
                     .try_for_each(|leaf| writer.write(leaf))?;
             }
-            writer.close()
+            Ok(writer)
         };
-        let (sender, receiver) = sync_channel(1);
-        // The last columns are the largest, so they start first.
+        let ((sender, outcome), ended) = (sync_channel(1), Arc::<AtomicBool>::default());
+        self.encoding = Some(Turn { outcome, ended: ended.clone() });
         rayon::spawn(move || {
-            drop(sender.send(writers.into_par_iter().with_max_len(1).enumerate().rev().map(encode).collect()))
+            let writers = writers.into_par_iter().with_max_len(1).enumerate().map(encode);
+            drop(sender.send(match close {
+                true => writers.map(|writer| writer?.close()).collect::<Result<_, _>>().map(Encoded::Whole),
+                false => writers.collect::<Result<_, _>>().map(Encoded::Open),
+            }));
+            ended.store(true, Ordering::Relaxed);
         });
-        self.encoding = Some(receiver);
         Ok(())
     }
 
-    /// Waits for the row group that is being encoded. A thread of rayon's pool helps, since it may be the only one.
-    fn append_encoded(&mut self) -> Result<()> {
-        let Some(encoding) = self.encoding.take() else { return Ok(()) };
+    /// Waits for the last turn, and returns the writers of a row group that is still open. A thread of rayon's pool
+    /// helps, since it may be the only one.
+    fn await_turn(&mut self) -> Result<Option<Vec<ArrowColumnWriter>>> {
+        let Some(encoding) = self.encoding.take() else { return Ok(None) };
         let mut patience = Duration::ZERO;
         let chunks = loop {
-            match encoding.recv_timeout(patience) {
-                Ok(chunks) => break chunks?,
+            match encoding.outcome.recv_timeout(patience) {
+                Ok(Ok(Encoded::Whole(chunks))) => break chunks,
+                Ok(Ok(Encoded::Open(writers))) => return Ok(Some(writers)),
+                Ok(Err(error)) => return Err(error.into()),
                 Err(RecvTimeoutError::Disconnected) => return Err(Error::Closed),
                 Err(RecvTimeoutError::Timeout) => {}
             }
@@ -141,15 +183,15 @@ impl TableWriter {
             };
         };
         let mut group = self.file.next_row_group()?;
-        chunks.into_iter().rev().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+        chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
         group.close()?;
-        Ok(())
+        Ok(None)
     }
 
     /// Writes the footer, and waits until the file is on the disk.
     pub fn finish(mut self) -> Result<()> {
-        self.flush()?;
-        self.append_encoded()?;
+        self.encode(true)?;
+        self.await_turn()?;
         self.file.into_inner()?.sync_all().at(&self.path)
     }
 }

@@ -7,7 +7,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, UInt64Array};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt64Array};
 use arrow::compute::{partition, take_arrays};
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
@@ -23,6 +23,7 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Pla
 use futures::StreamExt;
 
 use crate::flow::Plan;
+use crate::table::is_constant;
 
 #[derive(Debug)]
 pub(super) struct GroupBySegment;
@@ -67,7 +68,12 @@ impl SegmentRunsExec {
         let evaluate =
             |expressions| Ok::<_, datafusion::error::DataFusionError>(evaluate_many(&[expressions], batch)?.concat());
         let keys: Vec<ArrayRef> = evaluate(step.group_expr().input_exprs())?;
-        let (runs, mut groups) = (partition(&keys)?.ranges(), Vec::with_capacity(batch.num_rows()));
+        let varying: Vec<ArrayRef> =
+            keys.iter().filter(|key| !key.as_string_opt().is_some_and(is_constant)).cloned().collect();
+        let (runs, mut groups) = (
+            partition(if varying.is_empty() { &keys } else { &varying })?.ranges(),
+            Vec::with_capacity(batch.num_rows()),
+        );
         runs.iter().enumerate().for_each(|(group, run)| groups.resize(run.end, group));
         let firsts = UInt64Array::from_iter_values(runs.iter().map(|run| run.start as u64));
         let mut columns = take_arrays(&keys, &firsts, None)?;

@@ -196,7 +196,7 @@ impl GenotypeColumns {
     }
 
     fn push_tallies(&mut self) -> usize {
-        let Tallies { counts, heterozygotes, individuals, ploidy_squares, .. } = &self.tallies;
+        let Tallies { counts, heterozygotes, individuals, ploidy_squares } = &self.tallies;
         for (index, (column, values)) in self.integers.iter_mut().zip([counts, individuals]).enumerate() {
             column.values().append_slice(values);
             column.append(index == 0 || !values.is_empty());

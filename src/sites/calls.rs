@@ -166,12 +166,16 @@ impl Calls {
         for bitmaps in [&mut self.planes, &mut self.missing, &mut self.absent, &mut self.unphased] {
             bitmaps.clear();
         }
-        for copy in 0..2 {
-            self.planes.extend(words.iter().map(|word| word.alt[copy]));
-            self.missing.extend(words.iter().map(|word| word.missing[copy]));
+        let any = |bits: fn(&CallWords) -> u64| words.iter().any(|word| bits(word) != 0);
+        if any(|word| word.alt[0] | word.alt[1]) {
+            (0..2).for_each(|copy| self.planes.extend(words.iter().map(|word| word.alt[copy])));
         }
-        self.unphased.extend(words.iter().map(|word| word.unphased));
-        self.drop_empty();
+        if any(|word| word.missing[0] | word.missing[1]) {
+            (0..2).for_each(|copy| self.missing.extend(words.iter().map(|word| word.missing[copy])));
+        }
+        if any(|word| word.unphased) {
+            self.unphased.extend(words.iter().map(|word| word.unphased));
+        }
     }
 
     /// Becomes `source` with its sample `i` at `places[i]`. The `others` of the `samples` are missing.

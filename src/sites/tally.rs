@@ -14,8 +14,6 @@ pub(super) struct Tallies {
     /// Empty, like `ploidy_squares`, if every call is diploid and whole.
     pub individuals: Vec<i32>,
     pub ploidy_squares: Vec<f64>,
-    /// For each word: the called, first-copy and second-copy carriers of allele 1.
-    words: Vec<[u64; 3]>,
 }
 
 multiversion! {
@@ -25,21 +23,17 @@ multiversion! {
         out.heterozygotes.clear();
         out.individuals.clear();
         out.ploidy_squares.clear();
-        out.words.clear();
-        let mut whole = calls.ploidy == 2;
-        for word in 0..calls.width() {
-            let called = calls.called(0, word);
-            whole &= called == calls.called(1, word);
-            out.words.push([called, calls.plane(0, 0, word), calls.plane(0, 1, word)]);
-        }
+        let (width, gapless) = (calls.width(), calls.missing.is_empty() && calls.absent.is_empty());
+        let whole = calls.ploidy == 2 && (gapless || (0..width).all(|word| calls.called(0, word) == calls.called(1, word)));
         for (members, counts) in populations.iter().zip(out.counts.chunks_exact_mut(alleles)) {
-            if whole && alleles == 2 {
+            if whole && alleles == 2 && calls.planes.len() == 2 * width {
+                let (firsts, seconds) = calls.planes.split_at(width);
                 let [mut individuals, mut heterozygotes, mut homozygotes] = [0; 3];
                 for &(word, members) in members {
-                    let [called, first, second] = out.words[word];
-                    individuals += (called & members).count_ones() as i32;
-                    heterozygotes += ((first ^ second) & members).count_ones() as i32;
-                    homozygotes += (first & second & members).count_ones() as i32;
+                    let (first, second) = (firsts[word] & members, seconds[word] & members);
+                    individuals += if gapless { members } else { members & calls.called(0, word) }.count_ones() as i32;
+                    heterozygotes += (first ^ second).count_ones() as i32;
+                    homozygotes += (first & second).count_ones() as i32;
                 }
                 counts[1] = heterozygotes + 2 * homozygotes;
                 counts[0] = 2 * individuals - counts[1];

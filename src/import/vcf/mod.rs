@@ -21,7 +21,7 @@ use super::text::{Block, LONG_LINE, Text, read_error};
 use crate::{Error, Result};
 
 /// Blocks in a run. It divides a wave, so batches do not depend on the number of threads.
-const RUN_BLOCKS: usize = 8;
+const RUN_BLOCKS: usize = 4;
 
 pub(super) fn header(input: &Input) -> Result<Header> {
     Ok(Header::ungrouped(samples(&mut Text::open(input)?)?))
@@ -80,7 +80,7 @@ pub(super) fn read(input: &Input, sink: &mut Sink, removed: &mut Removed) -> Res
     let start = || Lines::new(context, &samples, measured);
     let fail =
         |line, (problem, help): Fault| Error::Input { file: input.name.clone(), line, problem, help: help.into() };
-    let wave_size = 2 * RUN_BLOCKS * rayon::current_num_threads().min(16);
+    let wave_size = 4 * RUN_BLOCKS * rayon::current_num_threads().min(16);
     let mut next_wave = || {
         std::iter::from_fn(|| text.next_block().transpose()).take(wave_size).collect::<std::io::Result<Vec<Block>>>()
     };
