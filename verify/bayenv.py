@@ -156,10 +156,12 @@ def many() -> None:
     store("wide", from_the_model(600, covariance(200), rng), rng)
     write_covariates("many.tsv", {f"c{index}": rng.normal(size=POPULATIONS) for index in range(100)})
     write_covariates("wide.tsv", {"c": rng.normal(size=200)})
+    store("full", from_the_model(10_000, covariance(200), rng), rng)
     for name, lake, options, size in (
         ("2,000 SNPs, 100 covariates", "twenty", "--covariates many.tsv", POPULATIONS),
         ("the same with --probe", "twenty", "--covariates many.tsv --probe", POPULATIONS),
         ("600 SNPs, 200 populations, with the fit of the covariance", "wide", "--covariates wide.tsv", 200),
+        ("the same for 10,000 SNPs", "full", "--covariates wide.tsv", 200),
     ):
         seconds = timed("--lake", lake, "env", *options.split())
         failed = number(lake, "SELECT count(*) FROM bayes_factors WHERE NOT converged")

@@ -132,6 +132,21 @@ fn an_error_names_its_line_whatever_the_blocks() {
 }
 
 #[test]
+fn lines_may_be_longer_than_any_block() {
+    let bench = Bench::new();
+    let record = |(pos, megabytes): (usize, usize)| {
+        format!("1 {} . A T . . {} GT 0|1 1|1", pos + 1, "x".repeat(1 + (megabytes << 20)))
+    };
+    let records: Vec<String> = [0, 1, 7, 0, 0, 2, 2, 4].into_iter().enumerate().map(record).collect();
+    let text = vcf("a b", &records.iter().map(String::as_str).collect::<Vec<_>>());
+    bench.write("bad.vcf", text.replace("1\t7\t", "1\tseven\t"));
+    bench.refuses("import bad.vcf", "bad.vcf:9:");
+    bench.write("in.vcf", text.trim_end());
+    bench.sh("import in.vcf");
+    assert_eq!(bench.number("SELECT count(DISTINCT pos) FROM variants"), 8.0);
+}
+
+#[test]
 fn a_region_is_read_through_the_index() {
     let (bench, text) = (Bench::new(), long_vcf());
     let stored = || bench.cells("SELECT count(*), min(chrom), min(pos), max(pos) FROM variants");

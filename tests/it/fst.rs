@@ -121,6 +121,29 @@ fn a_pair_s_windows_and_total_are_sums_of_its_own_sites() {
 }
 
 #[test]
+fn a_pair_s_windows_are_the_same_among_many_populations() {
+    let bench = Bench::new();
+    let names: Vec<String> = (0..80).map(|sample| format!("s{sample}")).collect();
+    let calls =
+        |site: usize| (0..80).map(move |sample| [" 0/0", " 0/1", " 1/1"][(site + sample * sample) * site % 7 % 3]);
+    let records: Vec<String> =
+        (1..400).map(|site| format!("1 {site} . A T . . . GT{}", calls(site).collect::<String>())).collect();
+    bench.write("in.vcf", vcf(&names.join(" "), &records.iter().map(String::as_str).collect::<Vec<_>>()));
+    bench.write("map", (0..80).map(|sample| format!("s{sample} p{}\n", sample / 2)).collect::<String>());
+    bench.sh("import in.vcf --popmap map");
+    // 780 pairs in 200 windows are too many sums for one task.
+    bench.sh("fst --window 2");
+    bench.sh("fst --window 2 --populations p3,p8 --run pair");
+    let windows = |run: &str| {
+        bench.sql(&format!(
+            "SELECT start_pos, sites, fst FROM fst_windows WHERE run = '{run}' AND population_a = 'p3' AND population_b = 'p8' ORDER BY 1"
+        ))
+    };
+    assert!(windows("pair").len() > 100);
+    assert_eq!(windows("default"), windows("pair"));
+}
+
+#[test]
 fn the_other_axis_bins_by_the_denominator() {
     let bench = Bench::small();
     bench.sh("fst --estimator betahat --het-axis denominator");

@@ -107,7 +107,7 @@ proptest! {
     }
 
     #[test]
-    fn call_scanner_matches_its_twin(text in "(\t[01.][|/][01.]){1,200}", flaw in prop::option::of((any::<prop::sample::Index>(), "[2:|\t0a]"))) {
+    fn call_scanner_matches_its_twin(text in "((\t[01.][|/][01.]){1,20}|(\t[01]\\|[01]){1,70}|(\t[01]/[01]){1,70}){1,6}", flaw in prop::option::of((any::<prop::sample::Index>(), "[2:|\t0a]"))) {
         let mut text = text;
         if let Some((at, byte)) = flaw {
             let at = at.index(text.len());

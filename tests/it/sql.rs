@@ -210,3 +210,24 @@ fn filters_read_only_the_row_groups_that_they_need_and_big_queries_spill() {
         assert!(limited(&sql) == bench.run(&["sql", "--format", "tsv", &sql]).0, "{view}");
     }
 }
+
+#[test]
+fn grouping_by_segment_gives_what_hashing_does_in_any_order_of_rows() {
+    let bench = Bench::small();
+    // Runs of one chromosome fill whole batches, and the rest are shuffled, with names whose letters repeat.
+    let row = |i: usize| match i {
+        ..30_000 => format!("x,chr{},{},{}\n", i / 20_000, i / 37, i * i % 101),
+        _ => format!("{},{},{},{}\n", ["x", "xx", ""][i * i % 7 % 3], ["a", "aa"][i / 5 % 2], i * i % 11, i % 13),
+    };
+    bench.write("own.csv", format!("population,chrom,bin,x\n{}", (0..50_000).map(row).collect::<String>()));
+    let grouped = |key: &str| {
+        format!(
+            "SELECT population, chrom, {key}, count(*) AS n, max(x) AS top, avg(x) AS mean FROM own GROUP BY 1, 2, 3 ORDER BY 1, 2, 3"
+        )
+    };
+    let run = |sql: String| bench.run(&["sql", "--threads", "2", "--table", "own=own.csv", "--format", "csv", &sql]).0;
+    let [quick, plain] = ["bin", "bin / 2 + (bin + 1) / 2 AS bin"].map(grouped);
+    assert!(run(format!("EXPLAIN {quick}")).contains("SegmentRunsExec"));
+    assert!(!run(format!("EXPLAIN {plain}")).contains("SegmentRunsExec"));
+    assert_eq!(run(quick), run(plain));
+}
