@@ -128,6 +128,8 @@ multiversion! {
         pivots.scaled.resize(blocks, ZERO);
         let tiles = &mut inverse.tiles[..];
         for (to, from) in tiles.iter_mut().zip(&matrix.tiles) {
+            // Hiding the reference stops the compiler from vectorising across tiles, with slow gathers.
+            let from = std::hint::black_box(from);
             for i in 0..8 {
                 to[i] = from[i] * -scale;
             }
