@@ -80,10 +80,7 @@ impl TableWriter {
                     let path = ColumnPath::from([field.name(), "list", item.name()].map(String::from).to_vec());
                     properties.set_column_statistics_enabled(path, EnabledStatistics::None)
                 }
-                // Only whole values repeat, which Snappy finds in a fraction of zstd's time.
-                DataType::Float64 if !repeats => properties
-                    .set_column_dictionary_enabled(path.clone(), false)
-                    .set_column_compression(path, Compression::SNAPPY),
+                DataType::Float64 if !repeats => properties.set_column_dictionary_enabled(path, false),
                 // Every row group spans the whole range of these, so their statistics would rule none out.
                 DataType::Utf8 if ["id", "ref", "alt", "ancestral", "allele"].contains(&field.name().as_str()) => {
                     properties
