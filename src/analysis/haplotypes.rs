@@ -1,6 +1,7 @@
 //! What the scans of haplotype length share: the mapper that gathers a contig, and the writing of z-scores.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float64Array, RecordBatch};
 
@@ -90,23 +91,26 @@ pub fn site_columns(chrom: &str, sites: impl ExactSizeIterator<Item = Site> + Cl
     ]
 }
 
-/// Writes rows with two columns of z-scores, and the rank of the first by its size. `visit` sees each batch's.
+/// Writes rows with two columns of z-scores, and the rank of the first by its size. `visit` sees each batch's,
+/// and returns any of the table's other columns that the rows lack.
 pub fn write_standardised(
     out: &Output,
     writer: &mut TableWriter,
     rows: &Spill,
-    names: [&str; 2],
+    names: [&'static str; 2],
     z_scores: impl Fn(&RecordBatch, usize) -> Result<Float64Array>,
-    mut visit: impl FnMut(&RecordBatch, &[Float64Array; 2]) -> Result<()>,
+    mut visit: impl FnMut(&RecordBatch, &[Float64Array; 2]) -> Result<Vec<(&'static str, ArrayRef)>>,
 ) -> Result<()> {
     let size = |z: &Float64Array| -> Float64Array { z.unary(f64::abs) };
     let mut ranks = out.ranks_by(rows.read(), |batch| Ok(size(&z_scores(batch, 0)?)))?;
     for batch in rows.read() {
         let batch = batch?;
         let z = [z_scores(&batch, 0)?, z_scores(&batch, 1)?];
-        visit(&batch, &z)?;
+        let mut columns = visit(&batch, &z)?;
         let p_ranks = floats(ranks.of(&size(&z[0]))?);
-        writer.write_with(&batch, &[(names[0], floats(&z[0])), (names[1], floats(&z[1])), ("p_rank", p_ranks)])?;
+        columns.push(("p_rank", p_ranks));
+        columns.extend(names.into_iter().zip(z.map(|z| Arc::new(z) as ArrayRef)));
+        writer.write_with(&batch, &columns)?;
     }
     Ok(())
 }

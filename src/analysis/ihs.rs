@@ -114,8 +114,10 @@ impl Scan for Ihs {
         let mut tracks = [out.track(&SIGNALS[0], Some(cx.name()))?, out.track(&SIGNALS[1], Some(cx.name()))?];
         let mut writer = out.writer(Table::Ihs)?;
         write_standardised(out, &mut writer, &rows, SIGNALS.map(|signal| signal.column), z_scores, |batch, z| {
-            let mut each = tracks.iter_mut().zip(z);
-            each.try_for_each(|(track, z)| track.push_rows(batch, |row| Reading::of(value(z, row).map(f64::abs))))
+            for (track, z) in tracks.iter_mut().zip(z) {
+                track.push_rows(batch, |row| Reading::of(value(z, row).map(f64::abs)))?;
+            }
+            Ok(vec![("population", repeated(cx.name(), batch.num_rows()))])
         })?;
         writer.finish()?;
         tracks.into_iter().try_for_each(|track| out.signal(track))?;
@@ -139,7 +141,7 @@ fn with_frequencies<'a>(
 impl ContigScan for Phase {
     fn scan(
         &self,
-        cx: &Context,
+        _: &Context,
         chrom: &str,
         contigs: &[Option<ContigHaplotypes>],
         out: &mut SpillWriter,
@@ -148,7 +150,6 @@ impl ContigScan for Phase {
         let minor = |score: &IhsScore| if let Frequency::Minor(minor) = score.frequency { Some(minor) } else { None };
         let columns = |scores: &[IhsScore]| {
             let own = vec![
-                ("population", repeated(cx.name(), scores.len())),
                 ("derived_freq", floats(scores.iter().map(|score| score.frequency.derived()))),
                 ("minor_freq", floats(scores.iter().map(minor))),
                 ("ihs", floats(scores.iter().map(|score| score.ihs))),

@@ -1,9 +1,10 @@
 //! XP-EHH and XP-nSL: which of two populations has the longer haplotypes.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{Float64Array, RecordBatch};
+use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -13,14 +14,23 @@ use super::registry::Builtin;
 use crate::engine::{
     Context, ContigHaplotypes, Info, Map, Output, Sampled, Scan, Scope, Signal, SpillWriter, Spills, Study, Summary,
 };
+use crate::flow::{Spill, SpillFile};
 use crate::import::typed::GeneticMap;
 use crate::lake::fingerprint;
 use crate::method::ehh::{XpScore, xpehh};
+use crate::method::snps::Source;
 use crate::method::standardise::{Moments, Scale};
-use crate::table::{Columns, Table, floats, integers, repeated};
+use crate::table::{Columns, Table, contig_runs, floats, integers, repeated, texts, value};
 use crate::{Error, Result};
 
 const STATISTICS: [&str; 2] = ["xpehh", "xpnsl"];
+/// For each statistic, a segment's highest z-score towards the first population of a pair, and towards the second.
+const PEAKS: [[&str; 2]; 2] = [["xpehh_a", "xpehh_b"], ["xpnsl_a", "xpnsl_b"]];
+/// Pairs are scored side by side, each into a spill of its own. A spill is an open file, so further pairs share them.
+const SPILLS: usize = 16;
+const BATCH_ROWS: usize = 8192;
+/// Handing pairs to other threads would cost a contig with fewer SNPs more than the work does.
+const FEWEST_SNPS_TO_SHARE: usize = 256;
 const SIGNALS: [Signal; 2] = [
     Signal {
         evidence: "max_xpehh",
@@ -56,6 +66,7 @@ pub struct Xpehh {
 impl Builtin for Xpehh {
     type Options = XpehhOptions;
     const INFO: Info = Info {
+        revision: 2,
         study_parameters: &["/genetic_map"],
         method: |parameters, _| {
             format!(
@@ -122,10 +133,11 @@ impl Scan for Xpehh {
 
     fn finish(&self, cx: &Context, fit: &Value, mapped: &Spills, out: &mut Output) -> Result<Summary> {
         let pairs: Vec<[usize; 2]> = serde_json::from_value(fit.clone())?;
-        let rows = comparisons::separate(cx, &mapped.get("scores"), pairs.len())?;
-        let (mut scales, mut scored) = (Vec::new(), 0);
+        let names = &cx.selection.cohort.populations;
+        let mut peaks = Vec::new();
+        let mut scored = 0;
         let mut writer = out.writer(Table::Xpehh)?;
-        for rows in &rows {
+        for (rows, [a, b]) in rows_of_pairs(cx, mapped, pairs.len())?.iter().zip(&pairs) {
             let mut moments = [Moments::default(), Moments::default()];
             for batch in rows.read_columns(&STATISTICS)? {
                 let batch = batch?;
@@ -134,10 +146,18 @@ impl Scan for Xpehh {
                     batch.floats(name)?.iter().flatten().for_each(|score| moments.add(score));
                 }
             }
-            let own = moments.map(|moments| moments.scale());
-            let z = |batch: &RecordBatch, statistic: usize| z_scores(batch, statistic, own[statistic], 1.0);
-            write_standardised(out, &mut writer, rows, SIGNALS.map(|signal| signal.column), z, |_, _| Ok(()))?;
-            scales.push(own);
+            let scales = moments.map(|moments| moments.scale());
+            let z = |batch: &RecordBatch, statistic: usize| z_scores(batch, statistic, scales[statistic]);
+            let mut file = None;
+            write_standardised(out, &mut writer, rows, SIGNALS.map(|signal| signal.column), z, |batch, z| {
+                let found = segment_peaks(batch, z)?;
+                let create = || SpillFile::create(cx.scratch().join(format!("peaks-{}", peaks.len())), &found.schema());
+                let open = file.take().map_or_else(create, Ok)?;
+                file.insert(open).write(&found)?;
+                let name = |population: &usize| repeated(&names[*population], batch.num_rows());
+                Ok(vec![("population_a", name(a)), ("population_b", name(b))])
+            })?;
+            peaks.push(file.map_or(Ok(Spill::of(Vec::new())), SpillFile::finish)?);
         }
         writer.finish()?;
         if scored == 0 {
@@ -146,14 +166,13 @@ impl Scan for Xpehh {
             ));
         }
         // A population's signal is its highest score against any other, with the sign turned towards it.
-        let (names, mut highest) = (&cx.selection.cohort.populations, Highest::new(cx)?);
+        let mut highest = Highest::new(cx)?;
         for population in members(&pairs) {
-            for (statistic, signal) in SIGNALS.iter().enumerate() {
-                for (at, &[a, b]) in pairs.iter().enumerate().filter(|(_, pair)| pair.contains(&population)) {
-                    let (other, sign) = if a == population { (b, 1.0) } else { (a, -1.0) };
-                    highest.add(&rows[at], &names[other], |batch| {
-                        z_scores(batch, statistic, scales[at][statistic], sign)
-                    })?;
+            for (signal, columns) in SIGNALS.iter().zip(PEAKS) {
+                for (pair, peaks) in pairs.iter().zip(&peaks) {
+                    if let Some(side) = pair.iter().position(|&member| member == population) {
+                        highest.add(peaks, &names[pair[1 - side]], |batch| batch.floats(columns[side]).cloned())?;
+                    }
                 }
                 highest.store(out, signal, Some(&names[population]))?;
             }
@@ -170,8 +189,56 @@ fn members(pairs: &[[usize; 2]]) -> Vec<usize> {
     members
 }
 
-fn z_scores(batch: &RecordBatch, statistic: usize, scale: Option<Scale>, sign: f64) -> Result<Float64Array> {
-    Ok(batch.floats(STATISTICS[statistic])?.iter().map(|score| Some(sign * scale?.z(score?))).collect())
+fn spill_name(pair: usize) -> String {
+    format!("scores-{}", pair % SPILLS)
+}
+
+fn rows_of_pairs(cx: &Context, mapped: &Spills, pairs: usize) -> Result<Vec<Spill>> {
+    let mut rows: Vec<Spill> = (0..pairs).map(|pair| mapped.get(&spill_name(pair))).collect();
+    for first in (0..SPILLS).filter(|first| first + SPILLS < pairs) {
+        let separated = comparisons::separate(cx, &rows[first], pairs)?;
+        (first..pairs).step_by(SPILLS).for_each(|pair| rows[pair] = separated[pair].clone());
+    }
+    Ok(rows)
+}
+
+fn z_scores(batch: &RecordBatch, statistic: usize, scale: Option<Scale>) -> Result<Float64Array> {
+    let scores = batch.floats(STATISTICS[statistic])?;
+    Ok(scale.map_or_else(|| Float64Array::new_null(scores.len()), |scale| scores.unary(|score| scale.z(score))))
+}
+
+/// A row for each of a segment's [`PEAKS`], with its position and only that column. Of equal scores the first stands.
+fn segment_peaks(batch: &RecordBatch, z: &[Float64Array; 2]) -> Result<RecordBatch> {
+    struct Peak<'a> {
+        chrom: &'a str,
+        row: usize,
+        column: &'static str,
+        z: f64,
+    }
+    let mut peaks = Vec::new();
+    for (chrom, rows) in contig_runs(batch.texts("chrom")?) {
+        let mut start = rows.start;
+        for segment in batch.integers("bin")?[rows].chunk_by(|a, b| a == b) {
+            for (z, columns) in z.iter().zip(PEAKS) {
+                let mut scores = (start..start + segment.len()).filter_map(|row| Some((row, value(z, row)?)));
+                let Some(first) = scores.next() else { continue };
+                let (highest, lowest) = scores.fold((first, first), |(highest, lowest), score| {
+                    (if score.1 > highest.1 { score } else { highest }, if score.1 < lowest.1 { score } else { lowest })
+                });
+                peaks.push(Peak { chrom, row: highest.0, column: columns[0], z: highest.1 });
+                peaks.push(Peak { chrom, row: lowest.0, column: columns[1], z: -lowest.1 });
+            }
+            start += segment.len();
+        }
+    }
+    let positions = batch.integers("pos")?;
+    let places = [
+        ("chrom", texts(peaks.iter().map(|peak| peak.chrom))),
+        ("pos", integers(peaks.iter().map(|peak| positions[peak.row]))),
+    ];
+    let scores = |&column| (column, floats(peaks.iter().map(|peak| (peak.column == column).then_some(peak.z))));
+    let columns = places.into_iter().chain(PEAKS.as_flattened().iter().map(scores));
+    Ok(RecordBatch::try_from_iter_with_nullable(columns.map(|(name, values)| (name, values, true)))?)
 }
 
 /// Each pair, as places among the populations that are gathered.
@@ -181,26 +248,35 @@ struct Pairs(Arc<[[usize; 2]]>);
 impl ContigScan for Pairs {
     fn scan(
         &self,
-        cx: &Context,
+        _: &Context,
         chrom: &str,
         contigs: &[Option<ContigHaplotypes>],
         out: &mut SpillWriter,
     ) -> Result<()> {
-        let names = &cx.selection.cohort.populations;
-        for (comparison, &[a, b]) in (0..).zip(self.0.iter()) {
-            let (Some(a), Some(b)) = (&contigs[a], &contigs[b]) else { continue };
-            let columns = |scores: &[XpScore]| {
-                let own = vec![
-                    ("comparison", integers(scores.iter().map(|_| comparison))),
-                    ("population_a", repeated(&names[a.population()], scores.len())),
-                    ("population_b", repeated(&names[b.population()], scores.len())),
-                    ("xpehh", floats(scores.iter().map(|score| score.xpehh))),
-                    ("xpnsl", floats(scores.iter().map(|score| score.xpnsl))),
-                ];
-                [own, site_columns(chrom, scores.iter().map(|score| score.site))].concat()
+        let out = Mutex::new(out);
+        let score_pair = |pair: usize| {
+            let [Some(a), Some(b)] = self.0[pair].map(|population| contigs[population].as_ref()) else { return Ok(()) };
+            let write = |scores: &mut Vec<XpScore>| {
+                let mut columns = site_columns(chrom, scores.iter().map(|score| score.site));
+                columns.push(("xpehh", floats(scores.iter().map(|score| score.xpehh))));
+                columns.push(("xpnsl", floats(scores.iter().map(|score| score.xpnsl))));
+                if self.0.len() > SPILLS {
+                    columns.push(("comparison", integers(scores.iter().map(|_| pair as i64))));
+                }
+                scores.clear();
+                out.lock().unwrap_or_else(PoisonError::into_inner).write_columns(&spill_name(pair), columns)
             };
-            out.write_rows("scores", columns, |emit| xpehh(a, b, emit))?;
-        }
-        Ok(())
+            let mut scores = Vec::new();
+            xpehh(a, b, |score| {
+                scores.push(score);
+                if scores.len() < BATCH_ROWS { Ok(()) } else { write(&mut scores) }
+            })?;
+            if scores.is_empty() { Ok(()) } else { write(&mut scores) }
+        };
+        // One thread fills a spill, so its batches do not depend on the threads.
+        let is_short = contigs.iter().flatten().all(|contig| contig.snps() < FEWEST_SNPS_TO_SHARE);
+        let at_once = if is_short { SPILLS } else { 1 };
+        let spills = (0..SPILLS.min(self.0.len())).into_par_iter().with_min_len(at_once).with_max_len(at_once);
+        spills.try_for_each(|first| (first..self.0.len()).step_by(SPILLS).try_for_each(score_pair))
     }
 }

@@ -133,6 +133,18 @@ fn many_populations_are_compared_with_their_nearest() {
     }
     bench.sh("divergence --all-pairs");
     assert_eq!(bench.number("SELECT count(DISTINCT population_a || population_b) FROM divergence"), 36.0);
+    // Among many pairs, one has the rows that it has alone, and each segment's signal is the best of them all.
+    let rows = "SELECT * FROM xpehh WHERE population_a = 'north0' AND population_b = 'east1' ORDER BY site";
+    bench.sh("xpehh --pair north0,east1");
+    let alone = bench.sql(rows);
+    bench.sh("xpehh --all-pairs");
+    assert!(alone.len() > 1_000 && bench.sql(rows) == alone);
+    let best = "SELECT population, chrom, bin, max(z) AS value FROM (
+            SELECT population_a AS population, chrom, bin, xpnsl_z AS z FROM xpehh
+            UNION ALL SELECT population_b, chrom, bin, -xpnsl_z FROM xpehh)
+        WHERE z IS NOT NULL GROUP BY 1, 2, 3 ORDER BY 1, 2, 3";
+    let signal = "SELECT population, chrom, bin, value FROM signals WHERE signal = 'xpnsl' ORDER BY 1, 2, 3";
+    assert!(bench.sql(signal) == bench.sql(best));
     bench.refuses("xpehh --pair north0,north0", "2 different populations");
     bench.refuses("pbs --triple north0,east0", "3 different populations");
 }

@@ -15,22 +15,14 @@ pub struct Parted<'a> {
 }
 
 impl Parted<'_> {
-    #[inline]
+    #[inline(always)]
     pub fn over(self, sites: Range<usize>) -> Self {
         Self { all: &self.all[sites.clone()], less: &self.less[sites] }
     }
 }
 
-/// What [`totals`] finds.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Totals {
-    pub pairs: f64,
-    /// The sum, over those pairs, of the distance from the core to where they part.
-    pub length: f64,
-}
-
-/// [`stop`] passes this many sites at a time, until it is near.
-const STRIDE: usize = 32;
+/// Both kernels pass this many sites at a time.
+const STRIDE: usize = 16;
 
 /// Hiding the vector stops the compiler from splitting the loop that made it into pairs of lanes.
 #[inline(always)]
@@ -38,51 +30,67 @@ fn sum(lanes: F64x8) -> f64 {
     std::hint::black_box(lanes).sum()
 }
 
+#[inline(always)]
+fn halves(values: &[f64; STRIDE]) -> [F64x8; 2] {
+    [F64x8::load(values), F64x8::load(&values[8..])]
+}
+
 multiversion! {
     /// The site by which `pairs` pairs have parted, or else site 0. With none to part, it is the core: the length.
     pub fn stop(parted: Parted, pairs: f64) -> usize {
+        /// How many of these sites a walk reaches. Where it stops cannot be predicted, so there is no branch.
+        #[inline(always)]
+        fn reached(all: &[f64], less: &[f64], mut left: f64) -> usize {
+            let mut sites = 0;
+            for (all, less) in all.iter().zip(less).rev() {
+                sites += usize::from(left > 0.0);
+                left -= all - less;
+            }
+            sites
+        }
+        let (first_all, all) = parted.all.as_rchunks::<STRIDE>();
+        let (first_less, less) = parted.less.as_rchunks::<STRIDE>();
         let mut left = pairs;
         let mut site = parted.all.len();
-        while site >= STRIDE {
-            let all = &parted.all[site - STRIDE..][..STRIDE];
-            let less = &parted.less[site - STRIDE..][..STRIDE];
-            let mut lanes = F64x8::splat(0.0);
-            for at in (0..STRIDE).step_by(8) {
-                lanes = lanes + (F64x8::load(&all[at..]) - F64x8::load(&less[at..]));
-            }
-            let passed = sum(lanes);
+        for (all, less) in all.iter().rev().zip(less.iter().rev()) {
+            let ([a, b], [less_a, less_b]) = (halves(all), halves(less));
+            let passed = sum((a - less_a) + (b - less_b));
             if passed >= left {
-                break;
+                return site - reached(all, less, left);
             }
             left -= passed;
             site -= STRIDE;
         }
-        while left > 0.0 && site > 0 {
-            site -= 1;
-            left -= parted.all[site] - parted.less[site];
-        }
-        site
+        site - reached(first_all, first_less, left)
     }
 }
 
 multiversion! {
-    /// Sums the pairs that part, and the lengths of their matches. Those of a site part at its entry of `places`.
-    pub fn totals(parted: Parted, places: &[f64], core: f64) -> Totals {
-        let (all, last_all) = parted.all.as_chunks::<8>();
-        let (less, last_less) = parted.less.as_chunks::<8>();
-        let (places, last_places) = places.as_chunks::<8>();
+    /// The summed lengths of the matches of `matching` pairs, from the place `core` to the place `end` at most, which
+    /// is that of the site `stop`. The pairs of a site part at its entry of `places`.
+    pub fn area(parted: Parted, places: &[f64], matching: f64, core: f64, end: f64, stop: usize) -> f64 {
+        // Pairs that part beyond the stop count as far as the end, so it can take whole strides.
+        let sites = places.len().saturating_sub((places.len() - stop).next_multiple_of(STRIDE))..places.len();
+        let parted = parted.over(sites.clone());
+        let (all, last_all) = parted.all.as_chunks::<STRIDE>();
+        let (less, last_less) = parted.less.as_chunks::<STRIDE>();
+        let (places, last_places) = places[sites].as_chunks::<STRIDE>();
         let mut pairs = F64x8::splat(0.0);
-        let mut length = F64x8::splat(0.0);
+        let mut lengths = F64x8::splat(0.0);
         for ((all, less), places) in all.iter().zip(less).zip(places) {
-            let here = F64x8::load(all) - F64x8::load(less);
-            pairs = pairs + here;
-            length = length + here * (F64x8::splat(core) - F64x8::load(places));
+            let ([a, b], [less_a, less_b], [place_a, place_b]) = (halves(all), halves(less), halves(places));
+            let (a, b) = (a - less_a, b - less_b);
+            let length_a = F64x8::splat(core) - place_a.max(F64x8::splat(end));
+            let length_b = F64x8::splat(core) - place_b.max(F64x8::splat(end));
+            pairs = pairs + (a + b);
+            lengths = lengths + (a * length_a + b * length_b);
         }
-        let mut totals = Totals { pairs: sum(pairs), length: sum(length) };
+        let mut left = matching - sum(pairs);
+        let mut area = sum(lengths);
         for ((all, less), place) in last_all.iter().zip(last_less).zip(last_places) {
-            totals.pairs += all - less;
-            totals.length += (all - less) * (core - place);
+            left -= all - less;
+            area += (all - less) * (core - place.max(end));
         }
-        totals
+        area + left * (core - end)
     }
 }

@@ -18,6 +18,7 @@ pub struct Moments {
 }
 
 impl Moments {
+    #[inline]
     pub fn add(&mut self, score: f64) {
         let units = i128::from((score / UNIT).round() as i64);
         self.merge(&Self { count: 1, sum: units, squares: units * units });
@@ -47,6 +48,7 @@ pub struct Scale {
 }
 
 impl Scale {
+    #[inline]
     pub fn z(self, score: f64) -> f64 {
         (score - self.mean) / self.sd
     }
@@ -69,6 +71,7 @@ impl Frequency {
     }
 
     /// Bins are 1% wide. Those of minor frequencies follow those of derived ones.
+    #[inline]
     fn bin(self) -> usize {
         let percent = |frequency: f64| ((100.0 * frequency + 1e-9) as usize).min(BINS - 1);
         match self {
@@ -89,6 +92,7 @@ impl Default for ByFrequency {
 }
 
 impl ByFrequency {
+    #[inline]
     pub fn add(&mut self, frequency: Frequency, score: f64) {
         self.0[frequency.bin()].add(score);
     }
@@ -120,6 +124,7 @@ pub struct Scales(Vec<Option<Scale>>);
 
 impl Scales {
     /// `None` if under 20 SNPs of its kind, polarised or not, have a score.
+    #[inline]
     pub fn z(&self, frequency: Frequency, score: f64) -> Option<f64> {
         Some(self.0[frequency.bin()]?.z(score))
     }

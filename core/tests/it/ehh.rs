@@ -1,6 +1,7 @@
 use std::cell::Cell;
 use std::ops::Range;
 
+use sweeplake_core::kernel::bits;
 use sweeplake_core::kernel::reference::ehh::{self as twin, Column, Scores};
 use sweeplake_core::kernel::summary::mean_sd;
 use sweeplake_core::method::ehh::{self, IhsScore, Phase};
@@ -83,6 +84,24 @@ fn every_form_equals_its_twin() {
 #[test]
 fn rows_may_fill_several_words() {
     assert!(compare(&Contig::simulate(2, 170, 150, 20_000), 170).iter().all(|&scores| scores > 20));
+    assert!(compare(&Contig::simulate(2, 530, 16, 200_000), 530).iter().all(|&scores| scores > 0));
+}
+
+/// A never varies and each SNP singles out another haplotype of B, so nearly all pairs match as far as the limits.
+#[test]
+fn the_largest_areas_of_a_large_sample_are_exact() {
+    const ROWS: usize = 70_000;
+    let mut blocks = [Block::new(ROWS), Block::new(ROWS)];
+    for snp in 0..=200 {
+        let site = Site { id: snp as u64, pos: 10_000 * snp as i64, cm: Some(1.7 * snp as f64), ..Site::default() };
+        blocks[0].push(site, &bits::from_members(ROWS, []), &[]);
+        blocks[1].push(site, &bits::from_members(ROWS, [snp * 300]), &[]);
+    }
+    let ehh = |steps: usize| ((ROWS - steps - 1) * (ROWS - steps - 2)) as f64 / (ROWS * (ROWS - 1)) as f64;
+    let area: f64 = (0..100).map(|step| (ehh(step) + ehh(step + 1)) / 2.0).sum();
+    let [score] = xpehh(&blocks[0], &blocks[1])[..] else { panic!("only the middle SNP reaches both limits") };
+    assert_close(score.xpehh.unwrap(), (100.0 / area).log10(), 1e-12);
+    assert_close(score.xpnsl.unwrap(), (100.0 / area).log10(), 1e-12);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The positional Burrows-Wheeler transform (Durbin 2014), with a running count of where pairs of rows last differ.
+//! The positional Burrows-Wheeler transform (Durbin 2014), which also counts where pairs of rows last differ.
 //!
 //! Rows are sorted by their alleles, read backwards from the newest site. The boundaries between neighbours then form
 //! a binary tree: each splits a span of rows in two, and every pair across it last differs at the same site. In that
@@ -7,54 +7,67 @@
 //!
 //! Sites are numbered from 1. Rows that have never differed part at site 0.
 
-mod ranked;
+mod runs;
 
 use std::hint::select_unpredictable;
-use std::ops::Range;
+use std::ops::{Add, Range, Sub};
 
-use ranked::Ranked;
+use runs::{Ranked, Runs};
 
 use super::multiversion;
 
-/// The most sets that a transform can hold ready.
-pub const COLUMNS: usize = 32;
-/// Runs shorter than this on average, as where SNPs are barely linked, are quicker to move row by row.
-const SHORT_RUN: usize = 16;
+/// A row's word has its number, then its bit of each loaded set, and here whether it is in the group.
+const GROUP_BIT: u32 = 31;
+/// Rows move this many at a time.
+const CHUNK: usize = 64;
 
-/// A row, and the boundary between it and the row above.
-#[derive(Clone, Copy, Debug, Default)]
-struct Entry {
-    row: u32,
-    /// The last site at which the rows on the two sides differ.
-    site: u32,
-    /// The rows of the span that are above the boundary, and those below.
-    above: u32,
-    below: u32,
-}
+/// A number of rows, and how many of them are in the group. One word holds both, so that they add at once.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Rows(u64);
 
-/// A boundary whose span holds both alleles, by its places in the order.
-#[derive(Clone, Copy, Debug)]
-struct Mixed {
-    site: u32,
-    start: u32,
-    boundary: u32,
-    end: u32,
-}
-
-impl Mixed {
-    /// A set's members above the boundary and below it, given the number before any place.
+impl Rows {
     #[inline(always)]
-    fn sides(self, before: impl Fn(u32) -> u32) -> [u32; 2] {
-        let middle = before(self.boundary);
-        [middle - before(self.start), before(self.end) - middle]
+    fn new(all: u32, in_group: u32) -> Self {
+        Self(u64::from(in_group) << 32 | u64::from(all))
+    }
+
+    #[inline(always)]
+    pub fn all(self) -> usize {
+        self.0 as u32 as usize
+    }
+
+    #[inline(always)]
+    pub fn in_group(self) -> usize {
+        (self.0 >> 32) as usize
     }
 }
 
-/// The pairs across a boundary that have one carrier.
-#[inline(always)]
-fn parted_across(rows: [u32; 2], carriers: [u32; 2]) -> f64 {
-    let product = |a: u32, b: u32| i64::from(a) * i64::from(b);
-    (product(carriers[0], rows[1] - carriers[1]) + product(carriers[1], rows[0] - carriers[0])) as f64
+impl Add for Rows {
+    type Output = Self;
+
+    #[inline(always)]
+    fn add(self, other: Self) -> Self {
+        Self(self.0 + other.0)
+    }
+}
+
+impl Sub for Rows {
+    type Output = Self;
+
+    #[inline(always)]
+    fn sub(self, other: Self) -> Self {
+        Self(self.0 - other.0)
+    }
+}
+
+/// The boundary between a row and the row above.
+#[derive(Clone, Copy, Debug, Default)]
+struct Boundary {
+    /// The last site at which the rows on the two sides differ.
+    site: usize,
+    /// The rows of the span on each side.
+    above: Rows,
+    below: Rows,
 }
 
 /// Where a site's rows are once it has been taken in.
@@ -65,41 +78,60 @@ pub struct Sides {
 }
 
 /// The transform of some rows. [`load`](Self::load) the next sites' sets, and then take each in by its column.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Transform {
     rows: usize,
-    /// In order, and then one that takes unwanted writes.
-    entries: Vec<Entry>,
-    /// In order, each row's bit of every loaded set. Zeros pad it past the last row, to a multiple of 32.
-    loaded: Vec<u32>,
-    carriers: Ranked,
-    group: Ranked,
-    group_carriers: Ranked,
-    edges: Vec<usize>,
-    mixed: Vec<Mixed>,
-    spare_entries: Vec<Entry>,
-    spare_words: Vec<u32>,
+    row_bits: u32,
+    /// The rows' words, in order, and then room for a chunk to overrun.
+    order: Vec<u32>,
+    next_order: Vec<u32>,
+    /// By the row's number, so that they need not move. That of the first row in the order means nothing.
+    boundaries: Vec<Boundary>,
+    runs: Runs,
+    /// The loaded sets, as they are turned into words.
+    turned: Vec<[[u32; 16]; 32]>,
 }
 
 impl Transform {
-    /// At least one row, before any site.
+    /// From 1 to 2²⁸ rows, before any site.
     pub fn new(rows: usize) -> Self {
+        Self::with_group(rows, 0)
+    }
+
+    /// The first `group` rows are also counted apart.
+    pub fn with_group(rows: usize, group: usize) -> Self {
+        assert!((1..=1 << 28).contains(&rows));
+        let before = |row: usize| Rows::new(row.min(rows) as u32, row.min(group) as u32);
         // Any tree would do for identical rows. This one is balanced.
-        let entry = |row: u32| {
+        let boundary = |row: usize| {
             let half = row & row.wrapping_neg();
-            Entry { row, site: 0, above: half, below: half.min(rows as u32 - row) }
+            Boundary { site: 0, above: before(row) - before(row - half), below: before(row + half) - before(row) }
         };
-        let entries = (0..rows as u32 + 1).map(entry).collect();
-        Self { rows, entries, loaded: vec![0; (rows + 1).next_multiple_of(32)], ..Self::default() }
+        let word = |row: usize| row as u32 | u32::from(row < group) << GROUP_BIT;
+        let order: Vec<u32> = (0..rows).map(word).chain([0; CHUNK]).collect();
+        Self {
+            rows,
+            row_bits: rows.next_power_of_two().ilog2(),
+            next_order: order.clone(),
+            order,
+            boundaries: (0..rows).map(boundary).collect(),
+            runs: Runs::new(rows),
+            turned: vec![[[0; 16]; 32]; rows.div_ceil(512)],
+        }
     }
 
     pub fn rows(&self) -> usize {
         self.rows
     }
 
-    /// Holds up to [`COLUMNS`] bitsets of rows ready, in place of the last. A set may be cut short after its members.
+    /// The most sets that it can hold ready, which is at least 3.
+    pub fn columns(&self) -> usize {
+        (GROUP_BIT - self.row_bits) as usize
+    }
+
+    /// Holds bitsets of rows ready, in place of the last. A set may be cut short after its members.
     pub fn load(&mut self, sets: &[&[u64]]) {
-        assert!(sets.len() <= COLUMNS);
+        assert!(sets.len() <= self.columns());
         load(self, sets);
     }
 
@@ -109,227 +141,225 @@ impl Transform {
         take(self, column, site, parted)
     }
 
-    /// As [`take`](Self::take), with three counts: of the rows in the set of column `group`, of the others, and of all.
-    pub fn take_grouped(&mut self, column: usize, group: usize, site: usize, parted: &mut [Vec<f64>; 3]) {
-        take_grouped(self, column, group, site, parted);
+    /// As [`take`](Self::take), for a kernel. `part(earlier, a, b)` is told of each pair that the site parts, in blocks
+    /// of the rows `a` with the rows `b`, which last differed at `earlier`. `GROUPED` says whether it has a group.
+    #[inline(always)]
+    pub(crate) fn take_with<const GROUPED: bool>(
+        &mut self,
+        column: usize,
+        site: usize,
+        mut part: impl FnMut(usize, Rows, Rows),
+    ) -> Sides {
+        self.runs.read::<GROUPED>(&self.order, self.row_bits + column as u32);
+        let rows = self.rows;
+        let [others, carriers] = [false, true].map(|allele| self.runs.of(allele).before::<GROUPED>(rows));
+        // The rarer allele's rows go to the end.
+        let carriers_move = carriers.all() <= others.all();
+        let [above, below] = if carriers_move { [others, carriers] } else { [carriers, others] };
+        let staying = above.all();
+        if staying < rows {
+            self.split_boundaries::<GROUPED>(&mut part);
+            self.move_runs(self.runs.first_carries() == carriers_move, staying);
+            let row = self.row(staying);
+            self.boundaries[row] = Boundary { site, above, below };
+        }
+        match carriers_move {
+            true => Sides { carriers: staying..rows, others: 0..staying },
+            false => Sides { carriers: 0..staying, others: staying..rows },
+        }
     }
 
     /// The pairs within one of the newest site's [`Sides`], as counts by the site at which they last differ.
-    #[inline]
-    pub fn pairs_within(&self, side: Range<usize>) -> impl Iterator<Item = (usize, f64)> {
-        let pairs = |entry: &Entry| (entry.site as usize, (i64::from(entry.above) * i64::from(entry.below)) as f64);
-        self.entries[side].get(1..).unwrap_or_default().iter().map(pairs)
-    }
-
-    /// The size of each class of rows that are identical from site `first` to the newest.
-    pub fn classes(&self, first: usize) -> impl Iterator<Item = usize> {
-        self.entries[..self.rows].chunk_by(move |_, next| (next.site as usize) < first).map(<[Entry]>::len)
+    #[inline(always)]
+    pub fn pairs_within(&self, side: Range<usize>) -> impl Iterator<Item = (usize, u64)> {
+        let (boundaries, row_mask) = (&self.boundaries[..], self.row_mask());
+        self.order[side].get(1..).unwrap_or_default().iter().map(move |word| {
+            let boundary = &boundaries[(word & row_mask) as usize];
+            (boundary.site, boundary.above.all() as u64 * boundary.below.all() as u64)
+        })
     }
 
     /// Gives each row of the set in column `missing` the loaded bits of a donor: a row outside that set, which no
     /// other such row matches for longer. `visit` is told each row and its new bits, unless every row is missing.
     pub fn fill(&mut self, missing: usize, mut visit: impl FnMut(usize, u32)) {
-        find_runs(self, missing);
-        let first_missing = usize::from(!self.carriers.contains(0));
-        for run in self.edges.windows(2).skip(first_missing).step_by(2) {
-            let (start, end) = (run[0], run[1]);
+        self.runs.read::<false>(&self.order, self.row_bits + missing as u32);
+        let own_bits = self.row_mask() | 1 << GROUP_BIT;
+        for run in self.runs.edges().windows(2).skip(usize::from(!self.runs.first_carries())).step_by(2) {
+            let (start, end) = (run[0] as usize, run[1] as usize);
             // The rows before the newest difference between the two called neighbours match the upper one for longer.
             let split = match (start > 0, end < self.rows) {
-                (true, true) => (start..=end).max_by_key(|&place| self.entries[place].site).unwrap_or(end),
+                (true, true) => (start..=end).max_by_key(|&place| self.boundaries[self.row(place)].site).unwrap_or(end),
                 (true, false) => end,
                 (false, true) => start,
                 (false, false) => return,
             };
             for place in start..end {
-                self.loaded[place] = self.loaded[if place < split { start - 1 } else { end }];
-                visit(self.entries[place].row as usize, self.loaded[place]);
+                let given = self.order[if place < split { start - 1 } else { end }] & !own_bits;
+                self.order[place] = self.order[place] & own_bits | given;
+                visit(self.row(place), given >> self.row_bits);
             }
         }
     }
 
-    /// Lists the ancestors of the boundaries between runs. Those of a boundary are found at the ends of its span.
     #[inline(always)]
-    fn find_mixed(&mut self) {
-        self.mixed.clear();
-        let entries = &self.entries[..];
-        let mut list = |place: usize| {
-            let Entry { site, above, below, .. } = entries[place];
-            let boundary = place as u32;
-            let mixed = Mixed { site, start: boundary - above, boundary, end: boundary + below };
-            self.mixed.push(mixed);
-            mixed
-        };
-        for run in self.edges.windows(2) {
-            let (start, end) = (run[0], run[1]);
-            let mut last_listed = start;
-            let mut next = if start > 0 { start } else { end };
-            while next < end {
-                last_listed = next;
-                next = list(next).end as usize;
+    fn row_mask(&self) -> u32 {
+        (1 << self.row_bits) - 1
+    }
+
+    #[inline(always)]
+    fn row(&self, place: usize) -> usize {
+        (self.order[place] & self.row_mask()) as usize
+    }
+
+    /// Leaves each boundary with the rows of its own row's allele. Those that change are the boundaries between runs
+    /// and their ancestors, which are found at the ends of their spans.
+    #[inline(always)]
+    fn split_boundaries<const GROUPED: bool>(&mut self, part: &mut impl FnMut(usize, Rows, Rows)) {
+        let row_mask = self.row_mask();
+        let order = &self.order[..self.rows];
+        let row = |place: usize| (order[place] & row_mask) as usize;
+        let boundaries = &mut self.boundaries[..];
+        let mut foreign = self.runs.of(!self.runs.first_carries());
+        let mut own = self.runs.of(self.runs.first_carries());
+        // What a boundary has of the other allele, on both its sides, passes to the first row of the next run.
+        let mut passed = Boundary::default();
+        for run in self.runs.edges().windows(2) {
+            let (start, end) = (run[0] as usize, run[1] as usize);
+            let earlier = foreign.before::<GROUPED>(start);
+            let mut last_split = start;
+            if start > 0 {
+                let edge = &mut boundaries[row(start)];
+                let mut place = start + edge.below.all();
+                let given = std::mem::replace(&mut passed, edge.split::<GROUPED>(start, foreign, earlier, part));
+                let still_splits = edge.above.all() > 0;
+                edge.site = select_unpredictable(still_splits, edge.site, given.site);
+                edge.above = select_unpredictable(still_splits, edge.above, given.above);
+                edge.below = select_unpredictable(still_splits, edge.below, given.below);
+                while place < end {
+                    let boundary = &mut boundaries[row(place)];
+                    last_split = place;
+                    let span_end = place + boundary.below.all();
+                    if span_end > end {
+                        passed = boundary.split::<GROUPED>(place, foreign, earlier, part);
+                        break;
+                    }
+                    let lost = earlier - foreign.before::<GROUPED>(place - boundary.above.all());
+                    boundary.above = boundary.above - lost;
+                    part(boundary.site, lost, boundary.below);
+                    place = span_end;
+                }
             }
-            let mut next = if end < self.rows { end - entries[end].above as usize } else { start };
-            while next > last_listed {
-                next = list(next).start as usize;
+            let mut place = if end < order.len() { end - boundaries[row(end)].above.all() } else { start };
+            while place > last_split {
+                let boundary = &mut boundaries[row(place)];
+                let lost = foreign.before::<GROUPED>(place + boundary.below.all()) - earlier;
+                boundary.below = boundary.below - lost;
+                part(boundary.site, lost, boundary.above);
+                place -= boundary.above.all();
+            }
+            std::mem::swap(&mut own, &mut foreign);
+        }
+    }
+
+    /// Moves every other run to the end, in order. A run's last chunk overruns, and the next run writes over that.
+    #[inline(always)]
+    fn move_runs(&mut self, first_moves: bool, staying: usize) {
+        let edges = self.runs.edges();
+        let (order, next_order) = (&self.order[..], &mut self.next_order[..]);
+        for (mut run, mut to) in [(usize::from(first_moves), 0), (usize::from(!first_moves), staying)] {
+            while run + 1 < edges.len() {
+                let (start, end) = (edges[run] as usize, edges[run + 1] as usize);
+                let mut moved = 0;
+                loop {
+                    next_order[to + moved..][..CHUNK].copy_from_slice(&order[start + moved..][..CHUNK]);
+                    moved += CHUNK;
+                    if start + moved >= end {
+                        break;
+                    }
+                }
+                to += end - start;
+                run += 2;
             }
         }
-    }
-
-    /// Moves the rarer allele's rows to the end, and gives each mixed boundary to the sides where it still splits rows.
-    #[inline(always)]
-    fn partition(&mut self, site: usize) -> Sides {
-        let rows = self.rows;
-        let carriers = self.carriers.before(rows as u32) as usize;
-        let carriers_move = 2 * carriers <= rows;
-        let staying = carriers.max(rows - carriers);
-        if staying < rows {
-            if self.edges.len() * SHORT_RUN > rows {
-                self.move_rows(staying, carriers_move);
-            } else {
-                let first_moves = self.carriers.contains(0) == carriers_move;
-                move_runs(&mut self.entries, &mut self.spare_entries, &self.edges, first_moves);
-                move_runs(&mut self.loaded, &mut self.spare_words, &self.edges, first_moves);
-            }
-            self.set_boundary(staying, site as u32, [staying as u32, (rows - staying) as u32]);
-        }
-        let sides = match carriers_move {
-            true => Sides { carriers: staying..rows, others: 0..staying },
-            false => Sides { carriers: 0..staying, others: staying..rows },
-        };
-        for at in 0..self.mixed.len() {
-            let mixed = self.mixed[at];
-            let all = mixed.sides(|place| place);
-            let carriers = mixed.sides(|place| self.carriers.before(place));
-            let carriers_before = self.carriers.before(mixed.boundary) as usize;
-            let others_before = mixed.boundary as usize - carriers_before;
-            self.set_boundary(sides.carriers.start + carriers_before, mixed.site, carriers);
-            self.set_boundary(
-                sides.others.start + others_before,
-                mixed.site,
-                [all[0] - carriers[0], all[1] - carriers[1]],
-            );
-        }
-        sides
-    }
-
-    /// As [`move_runs`], one row at a time and with no branch.
-    #[inline(always)]
-    fn move_rows(&mut self, staying: usize, carriers_move: bool) {
-        self.spare_entries.clone_from(&self.entries);
-        self.spare_words.clone_from(&self.loaded);
-        let entries = &mut self.entries[..self.rows];
-        let loaded = &mut self.loaded[..self.rows];
-        let mut moved = 0;
-        for (place, (&entry, &word)) in self.spare_entries[..self.rows].iter().zip(&self.spare_words).enumerate() {
-            let moves = self.carriers.contains(place) == carriers_move;
-            let to = select_unpredictable(moves, staying + moved, place - moved);
-            entries[to] = entry;
-            loaded[to] = word;
-            moved += usize::from(moves);
-        }
-    }
-
-    #[inline(always)]
-    fn set_boundary(&mut self, place: usize, site: u32, [above, below]: [u32; 2]) {
-        let entry = &mut self.entries[select_unpredictable(above.min(below) > 0, place, self.rows)];
-        *entry = Entry { row: entry.row, site, above, below };
-    }
-
-    #[inline(always)]
-    fn read_runs(&mut self, column: usize) {
-        self.carriers.read(&self.loaded, column);
-        self.carriers.find_runs(self.rows, &mut self.edges);
+        std::mem::swap(&mut self.order, &mut self.next_order);
     }
 }
 
-/// Moves every other run to the end, in order.
-#[inline(always)]
-fn move_runs<T: Copy>(items: &mut [T], spare: &mut Vec<T>, edges: &[usize], first_moves: bool) {
-    spare.clear();
-    let mut moves = first_moves;
-    let mut staying = 0;
-    for run in edges.windows(2) {
-        if moves {
-            spare.extend_from_slice(&items[run[0]..run[1]]);
-        } else {
-            if run[0] > 0 {
-                items.copy_within(run[0]..run[1], staying);
-            }
-            staying += run[1] - run[0];
-        }
-        moves = !moves;
+impl Boundary {
+    /// Takes the `foreign` allele's rows from both sides, and returns them. `earlier` of those are before its place.
+    #[inline(always)]
+    fn split<const GROUPED: bool>(
+        &mut self,
+        place: usize,
+        foreign: Ranked,
+        earlier: Rows,
+        part: &mut impl FnMut(usize, Rows, Rows),
+    ) -> Self {
+        let above = earlier - foreign.before::<GROUPED>(place - self.above.all());
+        let below = foreign.before::<GROUPED>(place + self.below.all()) - earlier;
+        self.above = self.above - above;
+        self.below = self.below - below;
+        part(self.site, above, self.below);
+        part(self.site, below, self.above);
+        Self { site: self.site, above, below }
     }
-    items[staying..][..spare.len()].copy_from_slice(spare);
+}
+
+/// Swaps the blocks of `SIZE` bits on the two sides of the diagonal, in 16 squares of 32 by 32 bits at once.
+#[inline(always)]
+fn swap_blocks<const SIZE: usize>(squares: &mut [[u32; 16]; 32]) {
+    let low_blocks = u32::MAX / ((1 << SIZE) + 1);
+    for lines in squares.chunks_exact_mut(2 * SIZE) {
+        let (upper, lower) = lines.split_at_mut(SIZE);
+        for (upper, lower) in upper.iter_mut().zip(lower) {
+            // Hiding the reference stops the compiler from vectorising across lines, with slow gathers.
+            let (upper, lower) = std::hint::black_box((upper, lower));
+            let (a, b) = (*upper, *lower);
+            let differing: [u32; 16] = std::array::from_fn(|lane| (a[lane] >> SIZE ^ b[lane]) & low_blocks);
+            *upper = std::array::from_fn(|lane| a[lane] ^ differing[lane] << SIZE);
+            *lower = std::array::from_fn(|lane| b[lane] ^ differing[lane]);
+        }
+    }
 }
 
 multiversion! {
     fn load(transform: &mut Transform, sets: &[&[u64]]) {
-        let by_row = &mut transform.spare_words;
-        by_row.resize(transform.loaded.len(), 0);
-        for (index, rows) in by_row.as_chunks_mut::<32>().0.iter_mut().enumerate() {
-            let mut words = [0u32; 32];
-            for set in sets.iter().rev() {
-                let members = (set.get(index / 2).unwrap_or(&0) >> (32 * (index % 2))) as u32;
-                for (row, word) in words.iter_mut().enumerate() {
-                    *word = *word << 1 | u32::from(members & 1 << row != 0);
-                }
+        let row_mask = transform.row_mask();
+        for (index, squares) in transform.turned.iter_mut().enumerate() {
+            *squares = [[0; 16]; 32];
+            for (line, set) in squares[transform.row_bits as usize..].iter_mut().zip(sets) {
+                let words = set.get(8 * index..).unwrap_or_default();
+                let words: [u64; 8] = std::array::from_fn(|at| words.get(at).copied().unwrap_or(0));
+                *line = bytemuck::cast(words);
             }
-            *rows = words;
+            swap_blocks::<16>(squares);
+            swap_blocks::<8>(squares);
+            swap_blocks::<4>(squares);
+            swap_blocks::<2>(squares);
+            swap_blocks::<1>(squares);
         }
-        for (loaded, entry) in transform.loaded.iter_mut().zip(&transform.entries[..transform.rows]) {
-            *loaded = by_row[entry.row as usize];
+        let turned = transform.turned.as_flattened().as_flattened();
+        for word in &mut transform.order[..transform.rows] {
+            let row = (*word & row_mask) as usize;
+            *word = *word & (row_mask | 1 << GROUP_BIT) | turned[row & !511 | (row % 32) << 4 | (row / 32 % 16)];
         }
-    }
-}
-
-multiversion! {
-    fn find_runs(transform: &mut Transform, column: usize) {
-        transform.read_runs(column);
     }
 }
 
 multiversion! {
     fn take(transform: &mut Transform, column: usize, site: usize, parted: &mut [f64]) -> Sides {
-        transform.read_runs(column);
-        transform.find_mixed();
-        if !parted.is_empty() {
-            let mut total = 0.0;
-            for mixed in &transform.mixed {
-                let pairs = parted_across(mixed.sides(|place| place), mixed.sides(|place| transform.carriers.before(place)));
-                parted[mixed.site as usize] -= pairs;
-                total += pairs;
-            }
-            parted[site] += total;
+        if parted.is_empty() {
+            return transform.take_with::<false>(column, site, |_, _, _| {});
         }
-        transform.partition(site)
-    }
-}
-
-multiversion! {
-    fn take_grouped(transform: &mut Transform, column: usize, group: usize, site: usize, parted: &mut [Vec<f64>; 3]) {
-        transform.read_runs(column);
-        transform.find_mixed();
-        transform.group.read(&transform.loaded, group);
-        transform.group_carriers.intersect(&transform.group, &transform.carriers);
-        let mut totals = [0.0; 3];
-        for mixed in &transform.mixed {
-            let rows = mixed.sides(|place| place);
-            let carriers = mixed.sides(|place| transform.carriers.before(place));
-            let group_rows = mixed.sides(|place| transform.group.before(place));
-            let group_carriers = mixed.sides(|place| transform.group_carriers.before(place));
-            let without = |all: [u32; 2], group: [u32; 2]| [all[0] - group[0], all[1] - group[1]];
-            let pairs = [
-                parted_across(group_rows, group_carriers),
-                parted_across(without(rows, group_rows), without(carriers, group_carriers)),
-                parted_across(rows, carriers),
-            ];
-            for count in 0..3 {
-                parted[count][mixed.site as usize] -= pairs[count];
-                totals[count] += pairs[count];
-            }
-        }
-        for count in 0..3 {
-            parted[count][site] += totals[count];
-        }
-        transform.partition(site);
+        let pairs = |a: usize, b: usize| (a as i64 * b as i64) as f64;
+        let sides = transform.take_with::<false>(
+            column,
+            site,
+            #[inline(always)]
+            |earlier, a, b| parted[earlier] -= pairs(a.all(), b.all()),
+        );
+        // Those that an earlier column of this site parted have just been taken off.
+        parted[site] += pairs(sides.carriers.len(), sides.others.len());
+        sides
     }
 }

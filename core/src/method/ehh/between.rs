@@ -1,11 +1,12 @@
 //! XP-EHH and XP-nSL, which compare two populations at a SNP.
 
-use super::side::{END, Side};
-use super::stretch::{Areas, Form, Kept, Spacings, Stretches};
-use super::{RULERS, cutoff, log_ratio, pairs};
+use std::collections::VecDeque;
+
+use super::gaps::{Gaps, Spacings, widths};
+use super::{LIMIT_BASES, LIMIT_SNPS, cutoff, log_ratio, pairs};
+use crate::kernel::band::Band;
 use crate::kernel::bits;
-use crate::kernel::pbwt::Transform;
-use crate::method::snps::{Filler, Reader, Site, Snp, Source};
+use crate::method::snps::{Block, Filler, Reader, Site, Snp, Source};
 
 /// A SNP's raw scores, of which it has at least one: `log10(area of A / area of B)`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,6 +26,10 @@ pub fn xpehh<S: Source, E: From<S::Error>>(
     b: &S,
     mut emit: impl FnMut(XpScore) -> Result<(), E>,
 ) -> Result<(), E> {
+    let sizes = [a.haplotypes(), b.haplotypes()];
+    if sizes[0].min(sizes[1]) < 2 || a.snps() == 0 {
+        return Ok(());
+    }
     let spacings = || {
         let mut spacings = Spacings::default();
         each_shared::<S, E>(a, b, |snp, _| {
@@ -33,22 +38,34 @@ pub fn xpehh<S: Source, E: From<S::Error>>(
         })?;
         Ok(spacings)
     };
-    let mut emit = |core: &Kept<()>, areas: Areas<2>| match areas.map(|areas| areas.and_then(|[a, b]| log_ratio(a, b)))
-    {
-        [None, None] => Ok(()),
-        [xpehh, xpnsl] => emit(XpScore { site: core.site, xpehh, xpnsl }),
-    };
-    let mut stretches = Stretches::new(Pool { a: a.haplotypes(), b: b.haplotypes() });
+    let units = units(sizes, map_length(a)?);
+    let mut stretch = Stretch::new(sizes, units);
+    let mut gaps = Gaps::default();
     let mut filler_a = Filler::for_haplotypes(a);
     let mut filler_b = Filler::for_haplotypes(b);
-    let mut pooled = vec![0; bits::words(a.haplotypes() + b.haplotypes())];
-    each_shared(a, b, |snp_a, snp_b| {
-        pooled.fill(0);
-        bits::insert_shifted(&mut pooled, filler_a.alt(snp_a), 0);
-        bits::insert_shifted(&mut pooled, filler_b.alt(snp_b), a.haplotypes());
-        stretches.push(snp_a.site, (), &pooled, spacings, &mut emit)
+    each_shared::<S, E>(a, b, |snp_a, snp_b| {
+        let spacing = stretch.waiting.back().map_or(0, |last| snp_a.site.pos - last.pos);
+        if gaps.ends_stretch::<E>(spacing, spacings)? {
+            std::mem::replace(&mut stretch, Stretch::new(sizes, units)).end(&mut emit)?;
+        }
+        stretch.push(snp_a.site, [filler_a.alt(snp_a), filler_b.alt(snp_b)], &mut emit)
     })?;
-    stretches.end_stretch(&mut emit)
+    stretch.end(&mut emit)
+}
+
+/// The centimorgans from the first SNP to the last, or 0 with no map.
+fn map_length<S: Source>(source: &S) -> Result<f64, S::Error> {
+    let mut block = Block::new(source.haplotypes());
+    let mut cm = |snp: usize| source.read(snp..snp + 1, &mut block).map(|()| block.get(0).site.cm);
+    Ok(cm(0)?.zip(cm(source.snps() - 1)?).map_or(0.0, |(first, last)| last - first))
+}
+
+/// Steps are measured in whole units, as fine as the largest area leaves room for. This is their number in a
+/// centimorgan and in a SNP. For 5,000 haplotypes on a map of 300 cM, a unit is about 10⁻⁹ cM.
+fn units(sizes: [usize; 2], map_length: f64) -> [f64; 2] {
+    let most_pairs = pairs(sizes[0].max(sizes[1]));
+    let longest_walks = [map_length.max(2e-6 * LIMIT_BASES as f64), LIMIT_SNPS as f64];
+    longest_walks.map(|longest| 2f64.powi(62 - (most_pairs * longest).log2().ceil() as i32))
 }
 
 fn each_shared<S: Source, E: From<S::Error>>(
@@ -68,42 +85,84 @@ fn each_shared<S: Source, E: From<S::Error>>(
     Ok(())
 }
 
-/// The haplotypes of A, then those of B.
-struct Pool {
-    a: usize,
-    b: usize,
+/// Scores one stretch as its SNPs come.
+struct Stretch {
+    sizes: [usize; 2],
+    units: [f64; 2],
+    band: Band,
+    /// The SNPs after those that have been scored.
+    waiting: VecDeque<Site>,
+    scored: usize,
+    /// The SNPs that the band has taken in, and the carriers of the others: those of A, then those of B.
+    taken: usize,
+    sets: Vec<u64>,
+    /// The SNPs that are scored, or at least [`LIMIT_BASES`] before the last that was taken in.
+    far: usize,
 }
 
-impl Form<2> for Pool {
-    type Note = ();
+impl Stretch {
+    fn new(sizes: [usize; 2], units: [f64; 2]) -> Self {
+        let band = Band::new(sizes, cutoff(sizes[0] + sizes[1]) as u64);
+        Self { sizes, units, band, waiting: VecDeque::new(), scored: 0, taken: 0, sets: Vec::new(), far: 0 }
+    }
 
-    /// One transform counts the pairs of three groups: A, B and the pool.
-    fn walk(&self, side: &Side<()>) -> Vec<Areas<2>> {
-        const POOL: usize = 2;
-        let sizes = [self.a, self.b, self.a + self.b];
-        let in_a: Vec<u64> = (0..bits::words(self.a)).map(|index| bits::full_word(self.a, index)).collect();
-        let mut transform = Transform::new(sizes[POOL]);
-        let mut parted = sizes.map(|rows| side.unparted(pairs(rows)));
-        let mut areas = Vec::new();
-        for step in side.steps() {
-            let column = side.column(&step, &mut transform, &in_a);
-            transform.take_grouped(column, 0, step.snp, &mut parted);
-            if !step.is_core {
-                continue;
+    fn width(&self) -> usize {
+        bits::words(self.sizes[0] + self.sizes[1])
+    }
+
+    fn push<E>(
+        &mut self,
+        site: Site,
+        [a, b]: [&[u64]; 2],
+        emit: &mut impl FnMut(XpScore) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.waiting.push_back(site);
+        let start = self.sets.len();
+        self.sets.resize(start + self.width(), 0);
+        self.sets[start..][..a.len()].copy_from_slice(a);
+        bits::insert_shifted(&mut self.sets[start..], b, self.sizes[0]);
+        if self.sets.len() < self.width() * self.band.transform().columns() { Ok(()) } else { self.take(emit) }
+    }
+
+    fn take<E>(&mut self, emit: &mut impl FnMut(XpScore) -> Result<(), E>) -> Result<(), E> {
+        let sets: Vec<&[u64]> = self.sets.chunks(self.width()).collect();
+        self.band.transform().load(&sets);
+        for column in 0..sets.len() {
+            let newest = self.taken - self.scored;
+            let site = &self.waiting[newest];
+            let widths = widths(&self.waiting[newest.saturating_sub(1)], site);
+            // A step that has any width keeps some.
+            let whole = |width: f64| ((width + 0.5) as i64).max(i64::from(width > 0.0)) as u64;
+            self.far = self.far.max(self.scored);
+            while site.pos - self.waiting[self.far - self.scored].pos >= LIMIT_BASES {
+                self.far += 1;
             }
-            let matching = |group: usize| pairs(sizes[group]) - parted[group][step.snp];
-            let stop = step.stop(side.whole(&parted[POOL]), matching(POOL) - cutoff(sizes[POOL]));
-            areas.push(RULERS.map(|ruler| {
-                let is_unfinished = step.is_cut_short(ruler) && parted[POOL][0] > cutoff(sizes[POOL]);
-                if step.snp == END || is_unfinished || self.a.min(self.b) < 2 {
-                    return None;
-                }
-                let stop = stop.max(step.limit(ruler));
-                Some(std::array::from_fn(|group| {
-                    side.area(ruler, side.whole(&parted[group]), matching(group), stop, step.snp) / pairs(sizes[group])
-                }))
-            }));
+            self.taken += 1;
+            let widths = std::array::from_fn(|ruler| whole(widths[ruler] * self.units[ruler]));
+            self.band.take(column, widths, [self.far, self.taken.saturating_sub(LIMIT_SNPS)]);
+            self.score(self.band.finished(), emit)?;
         }
-        areas
+        self.sets.clear();
+        Ok(())
+    }
+
+    fn end<E>(mut self, emit: &mut impl FnMut(XpScore) -> Result<(), E>) -> Result<(), E> {
+        self.take(emit)?;
+        self.score(self.taken, emit)
+    }
+
+    /// Scores the SNPs before `end`.
+    fn score<E>(&mut self, end: usize, emit: &mut impl FnMut(XpScore) -> Result<(), E>) -> Result<(), E> {
+        let [pairs_a, pairs_b] = self.sizes.map(pairs);
+        while let Some(site) = self.waiting.pop_front_if(|_| self.scored < end) {
+            let score = |areas: Option<[f64; 2]>| areas.and_then(|[a, b]| log_ratio(a * pairs_b, b * pairs_a));
+            let [by_map, by_snps] = self.band.areas(self.scored);
+            let (xpehh, xpnsl) = (score(by_map), score(by_snps));
+            self.scored += 1;
+            if xpehh.or(xpnsl).is_some() {
+                emit(XpScore { site, xpehh, xpnsl })?;
+            }
+        }
+        Ok(())
     }
 }

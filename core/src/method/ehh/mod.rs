@@ -13,8 +13,9 @@
 //! spacing, ends a *stretch*. A core has no score if its stretch ends before its walk does, or if an area is 0.
 //! Missing calls are filled from the haplotype that has matched for longest, but frequencies use the called alleles.
 //!
-//! One pass of the [transform](crate::kernel::pbwt) from each end gives every core's walk to that side. The passes run
-//! on pieces of a stretch, which overlap by the limits, so memory holds about 16,000 SNPs or 6 Mb, whichever is more.
+//! For iHS and nSL, one pass of the [transform](crate::kernel::pbwt) from each end gives every core's walk to that side.
+//! The passes run on pieces of a stretch, which overlap by the limits, so memory holds about 16,000 SNPs or 6 Mb,
+//! whichever is more. The XP forms need only [one pass](crate::kernel::band), which holds the SNPs of the open walks.
 //!
 //! ```
 //! use sweeplake_core::method::ehh::{Phase, ihs};
@@ -33,6 +34,7 @@
 //! ```
 
 mod between;
+mod gaps;
 mod side;
 mod stretch;
 mod within;

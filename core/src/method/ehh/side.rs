@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::stretch::Kept;
-use super::{LIMIT_BASES, LIMIT_SNPS, Ruler};
+use super::{LIMIT_BASES, LIMIT_SNPS, Ruler, pairs};
 use crate::kernel::bits;
-use crate::kernel::pbwt::{COLUMNS, Transform};
+use crate::kernel::pbwt::{Sides, Transform};
 use crate::kernel::walk::{self, Parted};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,6 +73,10 @@ impl<'a, T: Copy> Side<'a, T> {
         side
     }
 
+    pub fn cores(&self) -> usize {
+        self.cores.len()
+    }
+
     fn index(&self, snp: usize) -> usize {
         match self.direction {
             Direction::Forward => snp - 1,
@@ -81,38 +85,37 @@ impl<'a, T: Copy> Side<'a, T> {
     }
 
     pub fn steps(&self) -> impl Iterator<Item = Step<T>> {
-        let pos = |snp: usize| self.snps[self.index(snp)].site.pos;
-        let mut map_limit = 0;
-        (END..self.cores.end).map(move |snp| {
-            while (pos(snp) - pos(map_limit + 1)).abs() >= LIMIT_BASES {
-                map_limit += 1;
-            }
-            Step {
-                snp,
-                note: self.snps[self.index(snp)].note,
-                is_core: self.cores.contains(&snp),
-                limits: [map_limit, snp.saturating_sub(LIMIT_SNPS)].map(|limit| (limit >= END).then_some(limit)),
-            }
+        let positions: Vec<i64> = (0..self.cores.end).map(|snp| self.snps[self.index(snp.max(END))].site.pos).collect();
+        // A merge with no branch, since the limit moves by a number of SNPs that cannot be predicted.
+        let mut map_limits = vec![0; positions.len()];
+        let mut snp = END;
+        let mut limit = 0;
+        while snp < positions.len() {
+            let is_far = (positions[snp] - positions[limit + 1]).abs() >= LIMIT_BASES;
+            map_limits[snp] = limit;
+            limit += usize::from(is_far);
+            snp += usize::from(!is_far);
+        }
+        (END..self.cores.end).map(move |snp| Step {
+            snp,
+            note: self.snps[self.index(snp)].note,
+            is_core: self.cores.contains(&snp),
+            limits: [map_limits[snp], snp.saturating_sub(LIMIT_SNPS)].map(|limit| (limit >= END).then_some(limit)),
         })
     }
 
-    /// The column of a step's first bitset, which any others follow. Call it at each step: it loads the transform as
-    /// the pass goes, with `group` in column 0.
-    pub fn column(&self, step: &Step<T>, transform: &mut Transform, group: &[u64]) -> usize {
+    /// Loads the bitsets of as many SNPs as fit, from this one on, and returns how many columns they fill.
+    fn load(&self, snp: usize, transform: &mut Transform) -> usize {
         let words = self.sets.len() / self.snps.len();
         let width = bits::words(transform.rows());
-        let snps_a_load = (COLUMNS - 1) / (words / width);
-        let taken = (step.snp - END) % snps_a_load;
-        if taken == 0 {
-            let snps = (step.snp..self.cores.end).take(snps_a_load);
-            let sets = snps.flat_map(|snp| self.sets[self.index(snp) * words..][..words].chunks(width));
-            transform.load(&std::iter::once(group).chain(sets).collect::<Vec<_>>());
-        }
-        1 + taken * (words / width)
+        let snps = (snp..self.cores.end).take(transform.columns() / (words / width));
+        let sets: Vec<_> = snps.flat_map(|snp| self.sets[self.index(snp) * words..][..words].chunks(width)).collect();
+        transform.load(&sets);
+        sets.len()
     }
 
     /// For each SNP, the pairs that last differ there, before any is taken in. Entry 0 holds those that never have.
-    pub fn unparted(&self, pairs: f64) -> Vec<f64> {
+    fn unparted(&self, pairs: f64) -> Vec<f64> {
         let mut parted = self.zeros.clone();
         parted[0] = pairs;
         parted
@@ -126,13 +129,36 @@ impl<'a, T: Copy> Side<'a, T> {
     /// The area under the number of matching pairs, from the core to `stop`. `matching` of them match at the core.
     pub fn area(&self, ruler: Ruler, parted: Parted, matching: f64, stop: usize, core: usize) -> f64 {
         let places = &self.places[ruler as usize];
-        let totals = walk::totals(parted.over(stop..core), &self.partings[ruler as usize][stop..core], places[core]);
-        totals.length + (matching - totals.pairs) * (places[core] - places[stop])
+        walk::area(parted, &self.partings[ruler as usize][..core], matching, places[core], places[stop], stop)
     }
 
     /// The area of a pair that matches at the core and no further.
     pub fn half_step(&self, ruler: Ruler, core: usize) -> f64 {
         self.places[ruler as usize][core] - self.partings[ruler as usize][core - 1]
+    }
+}
+
+/// The transform of a side's rows, which takes in its bitsets one after another.
+pub struct Pass {
+    pub transform: Transform,
+    /// For each SNP, the pairs that last differ there.
+    pub parted: Vec<f64>,
+    /// The columns that are still to be taken in.
+    loaded: Range<usize>,
+}
+
+impl Pass {
+    pub fn new<T: Copy>(side: &Side<T>, rows: usize) -> Self {
+        Self { transform: Transform::new(rows), parted: side.unparted(pairs(rows)), loaded: 0..0 }
+    }
+
+    /// Takes in the next bitset, which is one of this SNP's.
+    pub fn take<T: Copy>(&mut self, side: &Side<T>, snp: usize) -> Sides {
+        if self.loaded.is_empty() {
+            self.loaded = 0..side.load(snp, &mut self.transform);
+        }
+        self.loaded.start += 1;
+        self.transform.take(self.loaded.start - 1, snp, &mut self.parted)
     }
 }
 
@@ -153,7 +179,7 @@ impl CarrierPairs {
         let parted = &mut self.parted[..];
         let pairs = transform.pairs_within(side);
         self.touched.extend(pairs.map(|(snp, pairs)| {
-            parted[snp] += pairs;
+            parted[snp] += pairs as i64 as f64;
             snp as u32
         }));
     }

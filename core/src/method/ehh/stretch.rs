@@ -2,15 +2,11 @@
 
 use std::ops::Range;
 
+use super::gaps::{Gaps, Spacings, widths};
 use super::side::{Direction, Side};
 use super::{LIMIT_BASES, LIMIT_SNPS};
 use crate::method::snps::Site;
 
-/// Longer steps count as this long.
-const LONGEST_STEP: f64 = 20_000.0;
-/// A gap ends a stretch if it is over this, and over `GAP_SPACINGS` times the median spacing.
-const SHORTEST_GAP: i64 = 200_000;
-const GAP_SPACINGS: i64 = 20;
 /// A piece has at least this many cores, and `CORES_PER_OVERLAP` times the SNPs that it shares with the next.
 const FEWEST_CORES: usize = 1 << 14;
 const CORES_PER_OVERLAP: usize = 4;
@@ -36,36 +32,6 @@ pub struct Kept<T> {
     pub note: T,
 }
 
-/// The spacings of a contig's kept SNPs. Only long ones can raise the gap, so the others are just counted.
-#[derive(Debug, Default)]
-pub struct Spacings {
-    last_pos: Option<i64>,
-    short: usize,
-    longest_short: i64,
-    long: Vec<i64>,
-}
-
-impl Spacings {
-    pub fn add(&mut self, pos: i64) {
-        match self.last_pos.replace(pos).map(|last| pos - last) {
-            Some(spacing) if spacing > SHORTEST_GAP / GAP_SPACINGS => self.long.push(spacing),
-            Some(spacing) => {
-                self.short += 1;
-                self.longest_short = self.longest_short.max(spacing);
-            }
-            None => {}
-        }
-    }
-
-    /// The longest spacing within a stretch.
-    fn longest_allowed(mut self) -> i64 {
-        self.long.sort_unstable();
-        let count = self.short + self.long.len();
-        let ranked = |rank: usize| rank.checked_sub(self.short).map_or(self.longest_short, |rank| self.long[rank]);
-        SHORTEST_GAP.max((ranked((count - 1) / 2) + ranked(count / 2)) * (GAP_SPACINGS / 2))
-    }
-}
-
 /// Holds the SNPs of the current piece, and scores its cores once both their limits are in it.
 pub struct Stretches<F: Form<N>, const N: usize> {
     form: F,
@@ -74,16 +40,15 @@ pub struct Stretches<F: Form<N>, const N: usize> {
     sets: Vec<u64>,
     /// The SNPs before these have been scored. Those after them still lack a limit.
     ready: Range<usize>,
-    longest_spacing: Option<i64>,
+    gaps: Gaps,
 }
 
 impl<F: Form<N>, const N: usize> Stretches<F, N> {
     pub fn new(form: F) -> Self {
-        Self { form, snps: Vec::new(), sets: Vec::new(), ready: 0..0, longest_spacing: None }
+        Self { form, snps: Vec::new(), sets: Vec::new(), ready: 0..0, gaps: Gaps::default() }
     }
 
-    /// Takes the next SNP, and may `emit` earlier ones. `spacings` reads the whole contig, so it is called only if a
-    /// gap could end a stretch, and then once.
+    /// Takes the next SNP, and may `emit` earlier ones.
     pub fn push<E>(
         &mut self,
         site: Site,
@@ -93,16 +58,12 @@ impl<F: Form<N>, const N: usize> Stretches<F, N> {
         emit: &mut impl FnMut(&Kept<F::Note>, Areas<N>) -> Result<(), E>,
     ) -> Result<(), E> {
         let spacing = self.snps.last().map_or(0, |last| site.pos - last.site.pos);
-        if spacing > SHORTEST_GAP && self.longest_spacing.is_none() {
-            self.longest_spacing = Some(spacings()?.longest_allowed());
-        }
-        if self.longest_spacing.is_some_and(|longest| spacing > longest) {
+        if self.gaps.ends_stretch(spacing, spacings)? {
             self.end_stretch(emit)?;
         }
         let place = self.snps.last().map_or([0.0; 2], |last| {
-            let scale = (LONGEST_STEP / spacing as f64).min(1.0);
-            let cm = site.cm.zip(last.site.cm).map_or(spacing as f64 * 1e-6, |(cm, last)| (cm - last).max(0.0));
-            [last.place[0] + scale * cm, last.place[1] + scale]
+            let widths = widths(&last.site, &site);
+            [last.place[0] + widths[0], last.place[1] + widths[1]]
         });
         self.snps.push(Kept { site, place, note });
         self.sets.extend(sets);

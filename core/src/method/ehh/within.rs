@@ -1,10 +1,10 @@
 //! iHS and nSL, which compare the two alleles of a SNP within one population.
 
-use super::side::{CarrierPairs, END, Side, Step};
-use super::stretch::{Areas, Form, Kept, Spacings, Stretches};
+use super::gaps::Spacings;
+use super::side::{CarrierPairs, END, Pass, Side, Step};
+use super::stretch::{Areas, Form, Kept, Stretches};
 use super::{RULERS, Ruler, cutoff, log_ratio, pairs};
 use crate::kernel::bits;
-use crate::kernel::pbwt::Transform;
 use crate::kernel::walk::Parted;
 use crate::method::snps::{Ancestral, Filler, Reader, Site, Snp, Source};
 use crate::method::standardise::Frequency;
@@ -156,23 +156,22 @@ impl Form<2> for Phased {
     type Note = Note;
 
     fn walk(&self, side: &Side<Note>) -> Vec<Areas<2>> {
-        let mut transform = Transform::new(self.haplotypes);
-        let mut all = side.unparted(pairs(self.haplotypes));
+        let mut pass = Pass::new(side, self.haplotypes);
         let mut minor = CarrierPairs::new(side);
-        let mut areas = Vec::new();
+        let mut areas = Vec::with_capacity(side.cores());
         for step in side.steps() {
-            let column = side.column(&step, &mut transform, &[]);
-            let sides = transform.take(column, step.snp, &mut all);
+            let sides = pass.take(side, step.snp);
             if !step.is_core {
                 continue;
             }
+            let all = &pass.parted;
             let alt_is_minor = sides.carriers.len() <= sides.others.len();
             let minor_side = if alt_is_minor { sides.carriers } else { sides.others };
             let minor_rows = minor_side.len();
-            minor.add(&transform, minor_side);
+            minor.add(&pass.transform, minor_side);
             let mut groups = [
                 Group { rows: minor_rows, parted: side.whole(&minor.parted) },
-                Group { rows: self.haplotypes - minor_rows, parted: Parted { all: &all, less: &minor.parted } },
+                Group { rows: self.haplotypes - minor_rows, parted: Parted { all, less: &minor.parted } },
             ];
             if step.note.alt_is_derived != alt_is_minor {
                 groups.reverse();
@@ -236,34 +235,33 @@ impl Form<4> for Unphased {
     type Note = Note;
 
     fn walk(&self, side: &Side<Note>) -> Vec<Areas<4>> {
-        let mut transform = Transform::new(self.individuals);
-        let mut all = side.unparted(pairs(self.individuals));
+        let mut pass = Pass::new(side, self.individuals);
         let mut minor = CarrierPairs::new(side);
         let mut not_major = CarrierPairs::new(side);
-        let mut areas = Vec::new();
+        let mut areas = Vec::with_capacity(side.cores());
         for step in side.steps() {
-            let column = side.column(&step, &mut transform, &[]);
-            let heterozygous = transform.take(column, step.snp, &mut all).carriers;
+            let heterozygous = pass.take(side, step.snp).carriers;
             let heterozygotes = heterozygous.len();
             if step.is_core {
-                not_major.add(&transform, heterozygous);
+                not_major.add(&pass.transform, heterozygous);
             }
-            let homozygous = transform.take(column + 1, step.snp, &mut all).carriers;
+            let homozygous = pass.take(side, step.snp).carriers;
             if !step.is_core {
                 continue;
             }
+            let all = &pass.parted;
             let minor_rows = homozygous.len();
-            not_major.add(&transform, homozygous.clone());
-            minor.add(&transform, homozygous);
+            not_major.add(&pass.transform, homozygous.clone());
+            minor.add(&pass.transform, homozygous);
             let major_rows = self.individuals - heterozygotes - minor_rows;
             let mut alleles = [
                 Homozygotes {
                     group: Group { rows: minor_rows, parted: side.whole(&minor.parted) },
-                    others: Parted { all: &all, less: &minor.parted },
+                    others: Parted { all, less: &minor.parted },
                     others_matching: pairs(heterozygotes) + pairs(major_rows),
                 },
                 Homozygotes {
-                    group: Group { rows: major_rows, parted: Parted { all: &all, less: &not_major.parted } },
+                    group: Group { rows: major_rows, parted: Parted { all, less: &not_major.parted } },
                     others: side.whole(&not_major.parted),
                     others_matching: pairs(heterozygotes) + pairs(minor_rows),
                 },

@@ -31,7 +31,7 @@ pub struct Site {
     pub id: u64,
     /// In bases. Positions may tie.
     pub pos: i64,
-    /// Its place on the genetic map. Without one, the rate is 1 cM/Mb.
+    /// Its place on the genetic map. All of a contig's SNPs have one, and they never fall; or else the rate is 1 cM/Mb.
     pub cm: Option<f64>,
     pub ancestral: Ancestral,
 }
@@ -87,7 +87,7 @@ pub struct Snp<'a> {
     pub missing: &'a [u64],
 }
 
-/// A contig's SNPs in order of position, wherever they are stored. A scan reads them from first to last, at most twice.
+/// A contig's SNPs in order of position, wherever they are stored. A scan passes over them at most twice.
 pub trait Source {
     type Error;
 
@@ -130,6 +130,7 @@ impl Block {
         header.copy_from_slice(&[site.id, pos, cm, site.ancestral as u64, counts.alt.into(), counts.called.into()]);
     }
 
+    #[inline]
     pub fn get(&self, snp: usize) -> Snp<'_> {
         let (header, sets) = self.words[snp * self.record_words()..][..self.record_words()].split_at(HEADER_WORDS);
         let (alt, missing) = sets.split_at(sets.len() / 2);
@@ -137,7 +138,7 @@ impl Block {
             id: header[0],
             pos: header[1].cast_signed(),
             cm: Some(f64::from_bits(header[2])).filter(|cm| !cm.is_nan()),
-            ancestral: [Ancestral::Unknown, Ancestral::Ref, Ancestral::Alt][header[3] as usize],
+            ancestral: const { &[Ancestral::Unknown, Ancestral::Ref, Ancestral::Alt] }[header[3] as usize],
         };
         Snp { site, counts: Counts { alt: header[4] as u32, called: header[5] as u32 }, alt, missing }
     }
@@ -220,6 +221,7 @@ impl<'a, S: Source> Reader<'a, S> {
         Self { source, block: Block::new(source.haplotypes()), held: 0..0, next: 0 }
     }
 
+    #[inline(always)]
     pub fn next(&mut self) -> Result<Option<Snp<'_>>, S::Error> {
         if self.next == self.held.end {
             let end = self.source.snps().min(self.next + Self::BLOCK_BYTES.div_ceil(self.block.record_bytes()));
