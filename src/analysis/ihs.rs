@@ -45,6 +45,7 @@ pub struct Ihs {
 impl Builtin for Ihs {
     type Options = IhsOptions;
     const INFO: Info = Info {
+        revision: 2,
         study_parameters: &["/genetic_map"],
         method: |parameters, summary| {
             format!(

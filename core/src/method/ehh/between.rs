@@ -53,18 +53,18 @@ pub fn xpehh<S: Source, E: From<S::Error>>(
     stretch.end(&mut emit)
 }
 
-/// The centimorgans from the first SNP to the last, or 0 with no map.
-fn map_length<S: Source>(source: &S) -> Result<f64, S::Error> {
+/// The centimorgans from the first SNP to the last, if there is a map.
+fn map_length<S: Source>(source: &S) -> Result<Option<f64>, S::Error> {
     let mut block = Block::new(source.haplotypes());
     let mut cm = |snp: usize| source.read(snp..snp + 1, &mut block).map(|()| block.get(0).site.cm);
-    Ok(cm(0)?.zip(cm(source.snps() - 1)?).map_or(0.0, |(first, last)| last - first))
+    Ok(cm(0)?.zip(cm(source.snps() - 1)?).map(|(first, last)| last - first))
 }
 
-/// Steps are measured in whole units, as fine as the largest area leaves room for. This is their number in a
-/// centimorgan and in a SNP. For 5,000 haplotypes on a map of 300 cM, a unit is about 10⁻⁹ cM.
-fn units(sizes: [usize; 2], map_length: f64) -> [f64; 2] {
+/// Steps are measured in whole units, as fine as the largest area leaves room for. This is their number in each
+/// ruler's own. For 5,000 haplotypes on a map of 300 cM, a unit is about 10⁻⁹ cM.
+fn units(sizes: [usize; 2], map_length: Option<f64>) -> [f64; 2] {
     let most_pairs = pairs(sizes[0].max(sizes[1]));
-    let longest_walks = [map_length.max(2e-6 * LIMIT_BASES as f64), LIMIT_SNPS as f64];
+    let longest_walks = [map_length.map_or(2.0 * LIMIT_BASES as f64, |cm| cm.max(1e-9)), LIMIT_SNPS as f64];
     longest_walks.map(|longest| 2f64.powi(62 - (most_pairs * longest).log2().ceil() as i32))
 }
 

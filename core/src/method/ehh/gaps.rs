@@ -8,12 +8,12 @@ const LONGEST_STEP: f64 = 20_000.0;
 const SHORTEST_GAP: i64 = 200_000;
 const GAP_SPACINGS: i64 = 20;
 
-/// By each ruler.
+/// By each ruler. The map's unit cancels in a score, so with no map it is the base, in which areas are exact and tie.
 pub fn widths(from: &Site, to: &Site) -> [f64; 2] {
     let spacing = (to.pos - from.pos) as f64;
     let scale = if spacing > LONGEST_STEP { LONGEST_STEP / spacing } else { 1.0 };
-    let cm = to.cm.zip(from.cm).map_or(spacing * 1e-6, |(to, from)| (to - from).max(0.0));
-    [scale * cm, scale]
+    let cm = to.cm.zip(from.cm).map(|(to, from)| (to - from).max(0.0));
+    [cm.map_or(spacing.min(LONGEST_STEP), |cm| scale * cm), scale]
 }
 
 /// The spacings of a contig's kept SNPs. Only long ones can raise the gap, so the others are just counted.
