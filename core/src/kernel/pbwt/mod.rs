@@ -7,6 +7,7 @@
 //!
 //! Sites are numbered from 1. Rows that have never differed part at site 0.
 
+mod load;
 mod runs;
 
 use std::hint::select_unpredictable;
@@ -132,7 +133,7 @@ impl Transform {
     /// Holds bitsets of rows ready, in place of the last. A set may be cut short after its members.
     pub fn load(&mut self, sets: &[&[u64]]) {
         assert!(sets.len() <= self.columns());
-        load(self, sets);
+        load::load(self, sets);
     }
 
     /// Takes in a site, whose carriers are the set in `column`. Unless it is empty, `parted` holds for each site the
@@ -302,47 +303,6 @@ impl Boundary {
         part(self.site, above, self.below);
         part(self.site, below, self.above);
         Self { site: self.site, above, below }
-    }
-}
-
-/// Swaps the blocks of `SIZE` bits on the two sides of the diagonal, in 16 squares of 32 by 32 bits at once.
-#[inline(always)]
-fn swap_blocks<const SIZE: usize>(squares: &mut [[u32; 16]; 32]) {
-    let low_blocks = u32::MAX / ((1 << SIZE) + 1);
-    for lines in squares.chunks_exact_mut(2 * SIZE) {
-        let (upper, lower) = lines.split_at_mut(SIZE);
-        for (upper, lower) in upper.iter_mut().zip(lower) {
-            // Hiding the reference stops the compiler from vectorising across lines, with slow gathers.
-            let (upper, lower) = std::hint::black_box((upper, lower));
-            let (a, b) = (*upper, *lower);
-            let differing: [u32; 16] = std::array::from_fn(|lane| (a[lane] >> SIZE ^ b[lane]) & low_blocks);
-            *upper = std::array::from_fn(|lane| a[lane] ^ differing[lane] << SIZE);
-            *lower = std::array::from_fn(|lane| b[lane] ^ differing[lane]);
-        }
-    }
-}
-
-multiversion! {
-    fn load(transform: &mut Transform, sets: &[&[u64]]) {
-        let row_mask = transform.row_mask();
-        for (index, squares) in transform.turned.iter_mut().enumerate() {
-            *squares = [[0; 16]; 32];
-            for (line, set) in squares[transform.row_bits as usize..].iter_mut().zip(sets) {
-                let words = set.get(8 * index..).unwrap_or_default();
-                let words: [u64; 8] = std::array::from_fn(|at| words.get(at).copied().unwrap_or(0));
-                *line = bytemuck::cast(words);
-            }
-            swap_blocks::<16>(squares);
-            swap_blocks::<8>(squares);
-            swap_blocks::<4>(squares);
-            swap_blocks::<2>(squares);
-            swap_blocks::<1>(squares);
-        }
-        let turned = transform.turned.as_flattened().as_flattened();
-        for word in &mut transform.order[..transform.rows] {
-            let row = (*word & row_mask) as usize;
-            *word = *word & (row_mask | 1 << GROUP_BIT) | turned[row & !511 | (row % 32) << 4 | (row / 32 % 16)];
-        }
     }
 }
 
