@@ -31,20 +31,23 @@ fn call_scanner(criterion: &mut Criterion) {
 }
 
 fn hmm(criterion: &mut Criterion) {
-    let hmm = Hmm::new(5e-4, 1.25e-8, 1e-8);
+    let hmm = Hmm { bin_bp: 500, ..Hmm::new(5e-4, 1.25e-8, 1e-8) };
     let pair: Vec<(u8, u16)> = (0..512u32).map(|bin| (u8::from(bin % 5 == 0), 500)).collect();
     let bins: Vec<Bin> =
         pair.iter().map(|&(y, c)| Bin { differences: [y; LANES], callable: [c; LANES], steps: [0; 2] }).collect();
     let (tables, model) = (hmm.tables(&[hmm.bin_morgans()]), hmm.coalescent());
-    let (mut kept, mut out) = (vec![tables.prior_message(); bins.len()], vec![F32x16::splat(0.0); bins.len()]);
+    let (mut kept, mut out) = (vec![smc::FLAT; bins.len()], vec![F32x16::splat(0.0); bins.len()]);
     let fast = || {
-        smc::backward(&tables, &bins, &mut tables.prior_message(), &mut kept);
-        smc::forward(&tables, &bins, &mut tables.prior_message(), &kept, &mut out);
+        smc::backward(&tables, &bins, &[], &mut { smc::FLAT }, &mut kept);
+        smc::forward(&tables, &bins, &[], &mut { smc::FLAT }, &kept, &mut out);
     };
     let transition = model.dense_transition(hmm.bin_morgans());
     let plain = || {
-        [(); LANES]
-            .map(|()| reference::posterior_log_times(&model.prior, &transition, &model.times, hmm.mutation_rate, &pair))
+        [(); LANES].map(|()| {
+            reference::posterior_log_times(&model.prior, &transition, &model.times, hmm.mutation_rate, &pair, |_, _| {
+                0.0
+            })
+        })
     };
     beside_twin(criterion, "hmm of 16 pairs over 256 kb", fast, plain);
 }

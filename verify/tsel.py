@@ -1,9 +1,7 @@
-"""The experiments of the TSel paper. `tsel_power.rs` scores the loci."""
+"""The experiments of the TSel paper, which `tsel_power.rs` scores, and the error of the inferred times."""
 
-import itertools
-import os
+import shutil
 import subprocess
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import msprime
@@ -11,13 +9,16 @@ import numpy as np
 import tskit
 
 from cases import case, header, line
+from harness import rows, sweeplake
 from marks import CHANCE_F1, ERRORS_FROM_RECORD, f1_error, recorded, tables
 
-# A tenth of the paper's 10,000 diploids, with times a tenth as long and selection ten times as strong.
-SIZE, SWEEP_TICKS = 1000, 39
-NEUTRAL, SELECTED = 1500, 100
+SELECTED = 100
 # The neutral loci that the fit does not see.
 TESTED_NEUTRAL = 500
+MUTATION, RECOMBINATION = 1.25e-8, 1e-8
+LENGTH = 10_000_000
+# The most that the RMSE of ln TMRCA may be in a population of constant size, and the aim.
+RMSE_MARK, RMSE_AIM = 0.56, 0.50
 
 
 def f1_mark(record: float) -> tuple[float, float]:
@@ -38,84 +39,94 @@ def report(case: str, labels: list[str], cells: list[str], paper: str) -> None:
     line(*labels, *cells, shown, paper, holds=holds)
 
 
-@case
-def power() -> None:
-    """TSel's largest F1 by kind, strength and age of selection, by features, and with a contaminated reference."""
-    printed = subprocess.run(["tsel_power"], stdout=subprocess.PIPE, text=True, check=True).stdout
-    # The first table's rows are named by two cells.
-    for (names, *rows), labels in zip(tables(printed), (2, 1, 1), strict=True):
+def scored(experiment: str) -> list[list[list[str]]]:
+    return tables(subprocess.run(["tsel_power", experiment], stdout=subprocess.PIPE, text=True, check=True).stdout)
+
+
+def report_tables(case: str, *labels: int) -> None:
+    """The tables of an experiment, whose rows are named by so many cells."""
+    for (names, *found), count in zip(scored(case), labels, strict=True):
         header(*names[:-1], "marks", names[-1])
-        for row in rows:
-            report("power", row[:labels], row[labels:-1], row[-1])
+        for row in found:
+            report(case, row[:count], row[count:-1], row[-1])
         print()
 
 
-def pair_times(trees: tskit.TreeSequence) -> str:
-    times = trees.divergence_matrix(mode="branch")[np.triu_indices(trees.num_samples, 1)] / 2
-    return " ".join(map(str, times.round(3).tolist()))
-
-
-def two_populations(split: float) -> msprime.Demography:
-    demography = msprime.Demography()
-    for name in ("p0", "p1"):
-        demography.add_population(name=name, initial_size=SIZE)
-    demography.add_mass_migration(time=split, source="p1", dest="p0", proportion=1)
-    return demography
-
-
-def neutral(split: int, merge: int, seed: int) -> str:
-    demography = two_populations(split)
-    demography.add_mass_migration(time=merge, source="p0", dest="p1", proportion=0.5)
-    demography.sort_events()
-    models = [msprime.DiscreteTimeWrightFisher(duration=SWEEP_TICKS + merge), msprime.StandardCoalescent()]
-    return pair_times(msprime.sim_ancestry({"p0": 50}, demography=demography, model=models, random_seed=seed))
-
-
-def swept(split: int, merge: int, seed: int) -> str:
-    """The allele arises in one population and is nearly fixed there when the two merge."""
-    path = Path(f"admixture{seed}")
-    path.write_text(f"""
-        initialize() {{
-            initializeTreeSeq(timeUnit="generations");
-            initializeMutationType("m1", 0.5, "f", 1.0).convertToSubstitution = F;
-            initializeGenomicElement(initializeGenomicElementType("g1", m1, 1), 0, 0);
-            initializeMutationRate(0);
-            initializeRecombinationRate(0);
-        }}
-        1 late() {{
-            sim.addSubpop("p0", {SIZE}).haplosomes[0].addNewDrawnMutation(m1, 0);
-            sim.addSubpop("p1", {SIZE});
-        }}
-        {SWEEP_TICKS + 1} late() {{
-            if (sum(sim.mutationFrequencies(p0)) < 0.95) stop();
-            p0.setMigrationRates(p1, 0.5);
-        }}
-        {SWEEP_TICKS + 2} late() {{ p1.setSubpopulationSize(0); }}
-        {SWEEP_TICKS + 1 + merge} late() {{ sim.treeSeqOutput("{path}.trees"); }}
-    """)
-    for attempt in itertools.count(100 * seed):
-        if subprocess.run(["slim", "-s", str(attempt), str(path)], capture_output=True, check=False).returncode == 0:
-            break
-        if attempt % 100 == 99:
-            raise RuntimeError("SLiM did not run; it must be version 5 or later")
-    trees = tskit.load(f"{path}.trees")
-    chosen = np.random.default_rng(seed).choice(trees.samples(population=0), 100, replace=False)
-    trees = trees.simplify(chosen, keep_input_roots=True, filter_populations=False)
-    older = two_populations(max(split, SWEEP_TICKS + merge + 0.001))
-    return pair_times(msprime.sim_ancestry(initial_state=trees, demography=older, random_seed=seed))
+@case
+def power() -> None:
+    """TSel's largest F1 by kind, strength and age of selection, by features, and with a contaminated reference."""
+    report_tables("power", 2, 1, 1)
 
 
 @case
 def admixture() -> None:
-    """TSel's largest F1 for a strong hard sweep in one of two populations that then merge, from true times."""
-    header("history", "F1", "marks", "paper")
-    histories = (("split 400 generations ago, merged 10", 40, 1, "0.95"), ("split 6,000, merged 100", 600, 10, ""))
-    for name, split, merge, paper in histories:
-        with ProcessPoolExecutor(os.cpu_count()) as pool:
-            loci = [
-                times
-                for simulate, count in ((neutral, NEUTRAL), (swept, SELECTED))
-                for times in pool.map(simulate, [split] * count, [merge] * count, range(1, count + 1), chunksize=10)
-            ]
-        scored = subprocess.run(["tsel_power", "-"], input="\n".join(loci), capture_output=True, text=True, check=True)
-        report("admixture", [name], [scored.stdout.strip()], paper)
+    """TSel's largest F1 for a hard sweep in two populations that have merged, from true times."""
+    report_tables("admixture", 2)
+
+
+@case
+def default_score() -> None:
+    """The default score beside the paper's procedure. Its F1 must reach the paper's figure, or else the procedure's."""
+    ((names, *found),) = scored("default_score")
+    header(*names)
+    for row in found:
+        procedure, default = (float(cell.split()[0]) for cell in row[2:4])
+        line(*row, holds=default >= (float(row[4]) if row[4] else procedure))
+
+
+def rmse(trees: tskit.TreeSequence, *options: str) -> float:
+    """Of each individual's ln TMRCA in the lake, at the middle of every fifth 500 bases."""
+    sweeplake("--lake", "times", "tmrca", "--keep-pairs", *options)
+    query = "SELECT sample_a, end_pos, tmrca FROM tmrca ORDER BY end_pos"
+    stretches: dict[int, list[tuple[int, float]]] = {}
+    for row in rows("--lake", "times", "sql", query):
+        stretches.setdefault(int(row["sample_a"][1:]), []).append((int(row["end_pos"]), float(row["tmrca"])))
+    positions = np.arange(20_250, LENGTH - 20_000, 2500)
+    tree = trees.first()
+    truth = np.zeros((len(stretches), len(positions)))
+    for at, position in enumerate(positions):
+        tree.seek(position - 1)
+        truth[:, at] = [tree.tmrca(2 * sample, 2 * sample + 1) for sample in range(len(stretches))]
+    tracks = (np.array(stretches[sample]).T for sample in range(len(stretches)))
+    found = np.array([times[np.searchsorted(ends, positions)] for ends, times in tracks])
+    return float(np.sqrt(np.mean(np.log(found / truth) ** 2)))
+
+
+def import_unphased(trees: tskit.TreeSequence, least_copies: int, missing: float) -> None:
+    rng = np.random.default_rng(1)
+    names = [f"s{sample}" for sample in range(trees.num_individuals)]
+    lines = ["##fileformat=VCFv4.2", "\t".join(["#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT", *names])]
+    for position, alleles in zip(trees.sites_position, trees.genotype_matrix(), strict=True):
+        if min(alleles.sum(), len(alleles) - alleles.sum()) >= least_copies:
+            dosages = np.where(rng.random(len(names)) < missing, 3, alleles[::2] + alleles[1::2])
+            calls = "\t".join(("0/0", "0/1", "1/1", "./.")[dosage] for dosage in dosages)
+            lines.append(f"1\t{int(position) + 1}\t.\tA\tC\t.\t.\t.\tGT\t{calls}")
+    Path("times.vcf").write_text("\n".join(lines) + "\n")
+    shutil.rmtree("times", ignore_errors=True)
+    sweeplake("--lake", "times", "import", "times.vcf")
+
+
+@case
+def time_error() -> None:
+    """The RMSE of ln TMRCA on msprime's genealogies, from unphased calls, with the history and the rate learnt."""
+    constant = msprime.Demography.isolated_model([10_000])
+    bottleneck = msprime.Demography.isolated_model([60_000])
+    for time, size in ((300, 12_000), (800, 3000), (2500, 14_000)):
+        bottleneck.add_population_parameters_change(time, initial_size=size)
+    header("data", "`--no-frequencies`", "default", "at most", "aim")
+    for name, history, individuals, least_copies, missing in (
+        ("30 diploids", constant, 30, 1, 0),
+        ("no singletons", constant, 30, 2, 0),
+        ("no allele under 5%", constant, 30, 3, 0),
+        ("10% of calls missing", constant, 30, 1, 0.1),
+        ("6 diploids", constant, 6, 1, 0),
+        ("a bottleneck and growth", bottleneck, 30, 1, 0),
+    ):
+        trees = msprime.sim_ancestry(
+            individuals, demography=history, sequence_length=LENGTH, recombination_rate=RECOMBINATION, random_seed=2027
+        )
+        trees = msprime.sim_mutations(trees, MUTATION, model=msprime.BinaryMutationModel(), random_seed=2027)
+        import_unphased(trees, least_copies, missing)
+        alone, default = rmse(trees, "--no-frequencies"), rmse(trees)
+        mark, aim = (RMSE_MARK, f"{RMSE_AIM:.2f}") if name == "30 diploids" else (alone, "")
+        line(name, f"{alone:.3f}", f"{default:.3f}", f"{mark:.3f}", aim, holds=default <= mark)

@@ -1,22 +1,26 @@
 //! The experiments of the TSel paper: the largest F1 with which the features of one locus tell selection from neutrality.
 //!
 //! The fit sees 1,000 neutral loci, without the trim. 100 selected loci are tested against each of five fresh sets of
-//! 100 neutral ones, so chance is 0.67. With `-`, loci come from standard input, a line of pairwise times each.
+//! 100 neutral ones, so chance is 0.67. The argument names the case in `tsel.py` whose tables to print.
 
-use ndarray::{Array2, ArrayView1};
+mod tsel_admixture;
+
+use ndarray::Array2;
 use rayon::prelude::*;
-use sweeplake::Haplotypes;
-use sweeplake::method::diversity::Diversity;
-use sweeplake::method::tsel::{Fit, FitOptions, Hmm, locus_features};
-use sweeplake::simulate::scenario::{Class, Range, Scenario};
-use sweeplake::simulate::{Demography, Genealogy};
-use sweeplake_core::kernel::bits;
-use sweeplake_core::kernel::lanes::F32x16;
-use sweeplake_core::kernel::smc::{self, Bin, LANES, MAX_DIFFERENCES};
+use sweeplake_core::Haplotypes;
+use sweeplake_core::kernel::random::stream;
+use sweeplake_core::kernel::smc::LANES;
+use sweeplake_core::method::diversity::Diversity;
+use sweeplake_core::method::tsel::{Chunk, FEATURES, Fit, FitOptions, Hmm, Observations, Pair, locus_features};
+use sweeplake_core::simulate::scenario::{Class, Range, Scenario};
+use sweeplake_core::simulate::{Demography, Genealogy};
+use tsel_admixture::{History, Sweep};
 
 const REFERENCE: usize = 1000;
 const TESTED: usize = 100;
 const NEUTRAL: usize = REFERENCE + 5 * TESTED;
+/// The default score is tested on this many selected loci, and as many neutral ones.
+const MANY: usize = 1000;
 const MUTATION_RATE: f64 = 1.1e-8;
 
 type Locus = Vec<f64>;
@@ -28,7 +32,8 @@ const TRUE_TIMES: Source = ("true times of all pairs", 2.0, |genealogy, centre| 
     features(genealogy.pair_times(centre, &pairs))
 });
 const INFERRED: Source =
-    ("inferred times of 50 pairs", 1e6, |genealogy, centre| features(infer(&genealogy.haplotypes(), centre)));
+    ("inferred times of 50 pairs", 1e6, |genealogy, centre| features(infer(&genealogy.haplotypes(), centre, false)));
+const WEIGHED: Source = ("inferred", 4e5, |genealogy, centre| features(infer(&genealogy.haplotypes(), centre, true)));
 const DIVERSITY: Source = ("diversity in 10 kb", 1e4, |genealogy, _| {
     let (snps, mut window) = (genealogy.haplotypes(), Diversity::default());
     (0..snps.snps()).map(|snp| snps.allele_count(snp) as u32).for_each(|derived| window.add(&[derived, 100 - derived]));
@@ -41,24 +46,22 @@ fn features(mut times: Vec<f64>) -> Locus {
 }
 
 /// The HMM's time for each individual at the centre, with no learning.
-fn infer(snps: &Haplotypes, centre: f64) -> Vec<f64> {
-    let hmm = Hmm::new(4e4 * MUTATION_RATE, MUTATION_RATE, 1e-8);
-    let (tables, bin_of) =
-        (hmm.tables(&[hmm.bin_morgans()]), |position: f64| position as usize / usize::from(hmm.bin_bp));
-    let group = |first: usize| {
-        let mut bins = vec![Bin { callable: [hmm.bin_bp; LANES], ..Bin::default() }; bin_of(2.0 * centre)];
-        for (snp, &position) in snps.positions().iter().enumerate() {
-            for (count, individual) in bins[bin_of(position)].differences.iter_mut().zip(first..50) {
-                let differs = bits::get(snps.row(snp), 2 * individual) != bits::get(snps.row(snp), 2 * individual + 1);
-                *count = MAX_DIFFERENCES.min(*count + u8::from(differs));
-            }
-        }
-        let (mut kept, mut logs) = (vec![tables.prior_message(); bins.len()], vec![F32x16::splat(0.0); bins.len()]);
-        smc::backward(&tables, &bins, &mut tables.prior_message(), &mut kept);
-        smc::forward(&tables, &bins, &mut tables.prior_message(), &kept, &mut logs);
-        logs[bin_of(centre)].0
+fn infer(snps: &Haplotypes, centre: f64, frequencies: bool) -> Vec<f64> {
+    let hmm =
+        Hmm { bin_bp: if frequencies { 1000 } else { 500 }, ..Hmm::new(4e4 * MUTATION_RATE, MUTATION_RATE, 1e-8) };
+    let tables = hmm.tables(&[hmm.bin_morgans()]);
+    let bin = centre as usize / usize::from(hmm.bin_bp);
+    let pairs: Vec<Pair> = (0..50).map(|individual| (2 * individual, 2 * individual + 1)).collect();
+    let mut chunk = Chunk::of_haplotypes(snps, hmm.bin_bp, 2 * bin);
+    if frequencies {
+        chunk.weigh(&hmm, &pairs);
+    }
+    let mut seen = Observations::default();
+    let group = |pairs: &[Pair]| {
+        chunk.observe(pairs, &|_| false, &mut seen);
+        seen.log_times(&tables)[bin].0
     };
-    (0..50).step_by(LANES).flat_map(group).take(50).map(|log| f64::from(log).exp()).collect()
+    pairs.chunks(LANES).flat_map(group).take(pairs.len()).map(|log| f64::from(log).exp()).collect()
 }
 
 fn loci(scenario: &Scenario, class: Class, count: usize, (_, length, describe): Source) -> Vec<Locus> {
@@ -67,24 +70,43 @@ fn loci(scenario: &Scenario, class: Class, count: usize, (_, length, describe): 
     (0..count as u64).into_par_iter().map(locus).collect()
 }
 
-/// `mixed_in` takes the place of some of the reference.
-fn max_f1(neutral: &[Locus], selected: &[Locus], mixed_in: &[Locus], trim: f64) -> f64 {
-    let reference: Vec<&Locus> = neutral[mixed_in.len()..REFERENCE].iter().chain(mixed_in).collect();
-    let matrix = Array2::from_shape_fn((REFERENCE, reference[0].len()), |(row, column)| reference[row][column]);
-    let names: Vec<String> = (0..matrix.ncols()).map(|column| column.to_string()).collect();
-    let fit = Fit::new(matrix.view(), &names, &[0, 2], &FitOptions { trim, ..FitOptions::default() })
-        .expect("the features vary");
-    let scores =
-        |loci: &[Locus]| loci.iter().map(|locus| fit.score(ArrayView1::from(locus)).distance).collect::<Vec<f64>>();
-    let positives = scores(selected);
-    let best = |negatives: Vec<f64>| {
-        let above = |scores: &[f64], threshold: f64| scores.iter().filter(|&&score| score >= threshold).count() as f64;
-        let f1 = |&at: &f64| {
-            2.0 * above(&positives, at) / (above(&positives, at) + above(&negatives, at) + positives.len() as f64)
-        };
-        positives.iter().map(f1).fold(0.0, f64::max)
+fn matrix(loci: &[Locus]) -> Array2<f64> {
+    Array2::from_shape_fn((loci.len(), loci[0].len()), |(row, column)| loci[row][column])
+}
+
+/// The scores of `selected`, and of the neutral loci beyond the reference. `mixed_in` takes the place of some of that.
+fn scores(neutral: &[Locus], selected: &[Locus], mixed_in: &[Locus], options: &FitOptions) -> [Vec<f64>; 2] {
+    let reference = matrix(&[&neutral[mixed_in.len()..REFERENCE], mixed_in].concat());
+    let names = FEATURES.map(String::from);
+    let fit = Fit::new(reference.view(), &names[..reference.ncols()], &[0, 2], options).expect("the features vary");
+    [selected, &neutral[REFERENCE..]].map(|loci| fit.scores(matrix(loci).view()).iter().map(|s| s.distance).collect())
+}
+
+fn count_from(scores: &[f64], threshold: f64) -> f64 {
+    scores.iter().filter(|&&score| score >= threshold).count() as f64
+}
+
+fn best_f1(positives: &[f64], negatives: &[f64]) -> f64 {
+    let f1 = |&threshold: &f64| {
+        let found = count_from(positives, threshold);
+        2.0 * found / (found + count_from(negatives, threshold) + positives.len() as f64)
     };
-    neutral[REFERENCE..].chunks(TESTED).map(scores).map(best).sum::<f64>() / 5.0
+    positives.iter().map(f1).fold(0.0, f64::max)
+}
+
+/// By the paper's score.
+fn max_f1(neutral: &[Locus], selected: &[Locus], mixed_in: &[Locus], trim: f64) -> f64 {
+    let [positives, negatives] = scores(neutral, selected, mixed_in, &FitOptions { trim, ..FitOptions::paper() });
+    negatives.chunks(TESTED).map(|negatives| best_f1(&positives, negatives)).sum::<f64>() / 5.0
+}
+
+fn admixed(history: History, strength: Option<f64>, count: usize) -> Vec<Locus> {
+    let sweep = strength.map(Sweep::ending_now);
+    let name = if sweep.is_some() { "swept" } else { "neutral" };
+    (0..count as u64)
+        .into_par_iter()
+        .map(|index| features(history.pair_times(sweep, &mut stream(1, name, index))))
+        .collect()
 }
 
 /// The paper gives a sweep's strength as the homozygote's advantage.
@@ -102,11 +124,75 @@ fn scenario(history: &Demography, class: Class, strength: f64, age: f64, start: 
 }
 
 fn main() {
-    if std::env::args().nth(1).as_deref() == Some("-") {
-        let parse = |line: String| features(line.split(' ').map(|time| time.parse().expect("a time")).collect());
-        let all: Vec<Locus> = std::io::stdin().lines().map_while(Result::ok).map(parse).collect();
-        return println!("{:.2}", max_f1(&all[..NEUTRAL], &all[NEUTRAL..], &[], 0.0));
+    match std::env::args().nth(1).as_deref() {
+        Some("admixture") => admixture(),
+        Some("default_score") => default_score(),
+        _ => power(),
     }
+}
+
+const RECENT_ADMIXTURE: History = History { split: 400, merge: 10 };
+
+fn admixture() {
+    println!("| history | strength | F1 | paper |\n|---|---|---|---|");
+    for (history, paper) in [(RECENT_ADMIXTURE, ["0.95", "0.99"]), (History { split: 6000, merge: 100 }, ["", ""])] {
+        let neutral = admixed(history, None, NEUTRAL);
+        for (strength, paper) in [0.1, 0.01].into_iter().zip(paper) {
+            let f1 = max_f1(&neutral, &admixed(history, Some(strength), TESTED), &[], 0.0);
+            let History { split, merge } = history;
+            println!("| split {split} generations ago, merged {merge} | {strength} | {f1:.2} | {paper} |");
+        }
+    }
+}
+
+/// Each cell has the F1, and the share of selected loci that score above 99% of neutral ones.
+fn default_score() {
+    println!("| selection | times | paper's procedure | default | paper | aim |\n|---|---|---|---|---|---|");
+    let cell = |neutral: &[Locus], selected: &[Locus], options: FitOptions| {
+        let [positives, mut negatives] = scores(neutral, selected, &[], &options);
+        negatives.sort_by(f64::total_cmp);
+        let power = count_from(&positives, negatives[MANY * 99 / 100]) / MANY as f64;
+        format!("{:.3} ({:.0}%)", best_f1(&positives, &negatives), 100.0 * power)
+    };
+    let both = |neutral: &[Locus], selected: &[Locus]| {
+        [FitOptions::paper(), FitOptions::default()].map(|options| cell(neutral, selected, options)).join(" | ")
+    };
+    let constant = Demography::constant(10_000.0);
+    let simulated = |class, strength, age, count, source| {
+        loci(&scenario(&constant, class, strength, age, 0.0), class, count, source)
+    };
+    let neutral = simulated(Class::Neutral, 1.0, 0.0, REFERENCE + MANY, TRUE_TIMES);
+    for (name, class, strength, age, marks) in [
+        ("partial sweep of 0.001", Class::Partial, 0.001, 0.0, "0.78 | 0.85"),
+        ("overdominance of 0.1, for 400 generations", Class::Overdominance, 0.1, 400.0, "0.92 | 0.95"),
+        ("overdominance of 0.01, for 40,000", Class::Overdominance, 0.01, 40_000.0, " | "),
+        ("hard sweep of 0.001", Class::Hard, 0.001, 0.0, " | "),
+    ] {
+        println!(
+            "| {name} | true | {} | {marks} |",
+            both(&neutral, &simulated(class, strength, age, MANY, TRUE_TIMES))
+        );
+    }
+    let neutral = admixed(RECENT_ADMIXTURE, None, REFERENCE + MANY);
+    let cells = both(&neutral, &admixed(RECENT_ADMIXTURE, Some(0.1), MANY));
+    println!("| hard sweep of 0.1, recent admixture | true | {cells} | 0.95 | 0.98 |");
+
+    let sources = [(("", WEIGHED.1, INFERRED.2), FitOptions::paper()), (WEIGHED, FitOptions::default())];
+    let neutrals = sources.each_ref().map(|&(source, _)| simulated(Class::Neutral, 1.0, 0.0, REFERENCE + MANY, source));
+    for (name, class, strength, age, paper) in [
+        ("hard sweep of 0.01", Class::Hard, 0.01, 0.0, "0.95"),
+        ("partial sweep of 0.01", Class::Partial, 0.01, 0.0, ""),
+        ("overdominance of 0.1, for 400 generations", Class::Overdominance, 0.1, 400.0, ""),
+    ] {
+        let cells = [0, 1].map(|at| {
+            let (source, options) = sources[at].clone();
+            cell(&neutrals[at], &simulated(class, strength, age, MANY, source), options)
+        });
+        println!("| {name} | {} | {} | {paper} |  |", WEIGHED.0, cells.join(" | "));
+    }
+}
+
+fn power() {
     // The paper gives no rate of growth; this is tenfold over the last 100 generations.
     let growth = (0..10).map(|step| (f64::from(10 * step), 50_000.0 * 0.1f64.powf((f64::from(step) + 0.5) / 10.0)));
     let bottleneck = Demography::new(growth.chain([(100.0, 5000.0), (5000.0, 10_000.0)])).expect("epochs in order");

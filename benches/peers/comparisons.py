@@ -178,7 +178,7 @@ def tmrca() -> None:
         ours,
         "ASMC",
         theirs,
-        5,
+        12,
         (f"RMSE of ln TMRCA {errors[0]:.3f} and {errors[1]:.3f}", bool(errors[0] <= errors[1])),
     )
 

@@ -67,7 +67,12 @@ struct Edge {
     child: u32,
 }
 
-/// The genealogies along one chromosome. It holds the edges in memory, at 28 bytes each.
+/// At the peak of reading: the four columns and the edges made of them.
+const EDGE_BYTES: u64 = 48;
+/// A time, flags, an individual and a parent.
+const NODE_BYTES: u64 = 20;
+
+/// The genealogies along one chromosome, held in memory.
 #[derive(Clone, Debug)]
 pub struct TreeSequence {
     times: Vec<f64>,
@@ -82,12 +87,19 @@ pub struct TreeSequence {
 }
 
 impl TreeSequence {
-    pub fn read(path: &Path) -> Result<Self> {
+    /// `admit` is told the bytes that reading will take, before any table is read.
+    pub fn read_within(path: &Path, admit: impl FnOnce(usize) -> Result<()>) -> Result<Self> {
         let help = "give a file that tskit's dump() wrote; unpack a .tsz with tsunzip";
-        let read = Store::open(File::open(path).at(path)?).and_then(|store| Self::decode(&store));
-        read.ok_or_else(|| {
-            Error::in_file(&path.to_string_lossy(), "this is not a tskit tree sequence, or it is damaged", help)
-        })
+        let damaged =
+            || Error::in_file(&path.to_string_lossy(), "this is not a tskit tree sequence, or it is damaged", help);
+        let store = Store::open(File::open(path).at(path)?).ok_or_else(damaged)?;
+        let rows = |key: &str| store.arrays.get(key.as_bytes()).map_or(0, |array| array.2.min(store.size));
+        admit((rows("edges/left") * EDGE_BYTES + rows("nodes/time") * NODE_BYTES) as usize)?;
+        Self::decode(&store).ok_or_else(damaged)
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        Self::read_within(path, |_| Ok(()))
     }
 
     fn decode(store: &Store) -> Option<Self> {
@@ -106,9 +118,9 @@ impl TreeSequence {
         if !edges.iter().all(sound) || flags.len() != times.len() || owners.len() != times.len() {
             return None;
         }
-        edges.sort_by(|a, b| a.left.total_cmp(&b.left));
+        edges.sort_unstable_by(|a, b| a.left.total_cmp(&b.left));
         let mut by_right: Vec<u32> = (0..edges.len() as u32).collect();
-        by_right.sort_by(|&a, &b| edges[a as usize].right.total_cmp(&edges[b as usize].right));
+        by_right.sort_unstable_by(|&a, &b| edges[a as usize].right.total_cmp(&edges[b as usize].right));
 
         let samples: Vec<u32> = (0..times.len() as u32).filter(|&node| flags[node as usize] & 1 == 1).collect();
         let mut nodes_of: BTreeMap<u32, Vec<u32>> = BTreeMap::new();

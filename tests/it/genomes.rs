@@ -47,8 +47,8 @@ fn inferred_times_follow_the_true_genealogy() {
         let at = truth.partition_point(|stretch| number(stretch, "end_pos") < number(row, "start_pos"));
         (number(row, "tmrca") / number(&truth[at], "tmrca")).ln().powi(2)
     };
-    assert!(found.len() > 11_000);
-    assert!((found.iter().map(error).sum::<f64>() / found.len() as f64).sqrt() < 0.75);
+    assert!(found.len() > 5500);
+    assert!((found.iter().map(error).sum::<f64>() / found.len() as f64).sqrt() < 0.68);
     assert_close(bench.summary("tmrca")["recombination_rate"].as_f64().unwrap(), 1e-8, 0.2e-8);
     assert_close(bench.number("SELECT median(size) FROM histories"), 10_000.0, 2000.0);
 }

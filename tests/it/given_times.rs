@@ -36,6 +36,17 @@ fn times_from_trees_are_those_that_tskit_gives() {
     let whole = std::fs::read(&unnamed).unwrap();
     bench.write("cut.trees", &whole[..whole.len() / 2]);
     bench.refuses("tmrca --trees cut.trees", "not a tskit tree sequence");
+    // The descriptor before this key gives the number of edges. A file may have more than the memory limit can hold.
+    let key = whole.windows(10).position(|bytes| bytes == b"edges/left").unwrap() as u64;
+    let descriptor = (64..).step_by(64).find(|&at| whole[at + 8..at + 16] == key.to_le_bytes()).unwrap();
+    let mut large = whole.clone();
+    large[descriptor + 32..descriptor + 40].copy_from_slice(&3_000_000u64.to_le_bytes());
+    large.resize(3_000_000, 0);
+    bench.write("large.trees", large);
+    bench.refuses(
+        "tmrca --trees large.trees --memory-limit 100M",
+        "reading the trees of large.trees needs about 138 MB",
+    );
     bench.write("whole.trees", whole);
     bench.write("names", "a\nb\nc");
     bench.refuses("tmrca --trees whole.trees --trees-samples names", "4 individuals for 3 names");

@@ -246,16 +246,16 @@ proptest! {
 /// Each lane's ln TMRCA, decoded in pieces of `chunk` bins from checkpoints.
 pub fn decode(hmm: &Hmm, bins: &[Bin], chunk: usize) -> Vec<F32x16> {
     let tables = hmm.tables(&[hmm.bin_morgans()]);
-    let (mut message, mut checkpoints) = (tables.prior_message(), Vec::new());
+    let (mut message, mut checkpoints) = (smc::FLAT, Vec::new());
     for bins in bins.chunks(chunk).rev() {
         checkpoints.push(message);
-        smc::backward(&tables, bins, &mut message, &mut []);
+        smc::backward(&tables, bins, &[], &mut message, &mut []);
     }
-    let (mut forward, mut out) = (tables.prior_message(), vec![F32x16::splat(0.0); bins.len()]);
+    let (mut forward, mut out) = (smc::FLAT, vec![F32x16::splat(0.0); bins.len()]);
     for (bins, out) in bins.chunks(chunk).zip(out.chunks_mut(chunk)) {
         let mut kept = vec![forward; bins.len()];
-        smc::backward(&tables, bins, &mut checkpoints.pop().unwrap(), &mut kept);
-        smc::forward(&tables, bins, &mut forward, &kept, out);
+        smc::backward(&tables, bins, &[], &mut checkpoints.pop().unwrap(), &mut kept);
+        smc::forward(&tables, bins, &[], &mut forward, &kept, out);
     }
     out
 }
@@ -264,6 +264,7 @@ pub fn decode(hmm: &Hmm, bins: &[Bin], chunk: usize) -> Vec<F32x16> {
 fn hmm_matches_the_dense_recursions_in_any_lane_and_chunk() {
     let (mut hmm, mut rng) = (Hmm::new(5e-4, 1.25e-8, 1e-8), stream(1, "bins", 0));
     hmm.sizes[4..9].fill(2000.0);
+    hmm.bin_bp = 500;
     let bin = |index: usize| {
         let callable =
             std::array::from_fn(|_| if index.is_multiple_of(3) { rng.random_range(0..3) * 250 } else { 500 });
@@ -280,8 +281,14 @@ fn hmm_matches_the_dense_recursions_in_any_lane_and_chunk() {
     transition.row_iter().for_each(|row| assert_close(row.sum(), 1.0, 1e-12));
     for lane in 0..LANES {
         let pair: Vec<(u8, u16)> = bins.iter().map(|bin| (bin.differences[lane], bin.callable[lane])).collect();
-        let expected =
-            reference::posterior_log_times(&model.prior, &transition, &model.times, hmm.mutation_rate, &pair);
+        let expected = reference::posterior_log_times(
+            &model.prior,
+            &transition,
+            &model.times,
+            hmm.mutation_rate,
+            &pair,
+            |_, _| 0.0,
+        );
         found.iter().zip(expected).for_each(|(found, expected)| assert_close(found.0[lane].into(), expected, 1e-4));
         let alone: Vec<Bin> =
             pair.iter().map(|&(y, c)| Bin { differences: [y; LANES], callable: [c; LANES], steps: [0; 2] }).collect();

@@ -4,7 +4,7 @@ use ndarray::{Array2, ArrayView1};
 use serde_json::Value;
 use sweeplake::method::diversity::Diversity;
 use sweeplake::method::tsel::{FEATURES, Fit, FitOptions, Hmm, locus_features};
-use sweeplake_core::kernel::smc::{self, Bin, Expected, LANES};
+use sweeplake_core::kernel::smc::{self, Bin, LANES};
 
 use crate::kernels::decode;
 use crate::support::{assert_close, number, read_text, read_tsv};
@@ -16,7 +16,7 @@ fn numbers(list: &Value) -> Vec<f64> {
 #[test]
 fn hmm_matches_a_dense_forward_backward() {
     let fixture: Value = serde_json::from_str(&read_text("tsel/hmm.json")).unwrap();
-    let (hmm, pairs) = (Hmm::new(5e-4, 1.25e-8, 1e-8), fixture["pairs"].as_array().unwrap());
+    let (hmm, pairs) = (Hmm { bin_bp: 500, ..Hmm::new(5e-4, 1.25e-8, 1e-8) }, fixture["pairs"].as_array().unwrap());
     let transition = hmm.coalescent().dense_transition(hmm.bin_morgans());
     for (row, expected) in transition.row_iter().zip(fixture["model"]["A"].as_array().unwrap()) {
         row.iter().zip(numbers(expected)).for_each(|(found, expected)| assert_close(found / expected, 1.0, 1e-8));
@@ -32,13 +32,14 @@ fn hmm_matches_a_dense_forward_backward() {
         (0..LANES).for_each(|lane| assert_close(found.0[lane].into(), field(lane, "mean_ln_t", bin), 1e-4));
     }
 
-    let (tables, mut sums) = (hmm.tables(&[hmm.bin_morgans()]), Expected::default());
-    let mut backward = vec![tables.prior_message(); bins.len()];
-    smc::backward(&tables, &bins, &mut tables.prior_message(), &mut backward);
-    smc::expect(&tables, &bins, &backward, pairs.len(), &mut sums);
+    let tables = hmm.tables(&[hmm.bin_morgans()]);
+    let mut backward = vec![smc::FLAT; bins.len()];
+    smc::backward(&tables, &bins, &[], &mut { smc::FLAT }, &mut backward);
+    let sums = smc::expect(&tables, &bins, &backward);
     let expected = |name: &str| numbers(&fixture["em_statistics"][name]);
     let entries = expected("first").iter().zip(expected("into")).map(|(first, into)| first + into).collect();
-    let found = [sums.entries, sums.stays, sums.lows, sums.differences, sums.bases];
+    let found = [sums.entries, sums.stays, sums.lows, sums.differences, sums.bases]
+        .map(|states| states.map(|lanes| f64::from(lanes.0[..pairs.len()].iter().sum::<f32>())));
     for (found, expected) in
         found.into_iter().zip([entries, expected("stay"), expected("low"), expected("differences"), expected("bases")])
     {
@@ -66,7 +67,7 @@ fn features_fit_and_scores_match_scipy() {
         }
         loci.push(features);
     }
-    let options = FitOptions { trim: 0.0, max_correlation: 0.9, ..FitOptions::default() };
+    let options = FitOptions { max_correlation: 0.9, ..FitOptions::paper() };
     let fit = Fit::new(reference.view(), &FEATURES.map(String::from), &[0, 2], &options).unwrap();
     let expected: Value = serde_json::from_str(&read_text("tsel/exact.fit.json")).unwrap();
     assert_eq!(
@@ -78,7 +79,11 @@ fn features_fit_and_scores_match_scipy() {
         assert_close(feature.laplacian_score, expected["laplacian_score"][&feature.name].as_f64().unwrap(), 1e-8);
     }
     for (locus, expected) in loci.iter().zip(read_tsv("tsel/exact.scores.tsv.gz")) {
-        assert_close(fit.score(ArrayView1::from(locus)).distance / number(&expected, "score"), 1.0, 1e-3);
+        assert_close(
+            fit.scores(ArrayView1::from(locus).insert_axis(ndarray::Axis(0)))[0].distance / number(&expected, "score"),
+            1.0,
+            1e-3,
+        );
     }
     let few = Fit::new(reference.slice(ndarray::s![..100, ..]), &FEATURES.map(String::from), &[], &options);
     assert!(few.unwrap_err().to_string().contains("only 100 loci"));

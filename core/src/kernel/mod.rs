@@ -3,6 +3,7 @@
 //! Kernels are compiled once for each instruction set and chosen at run time. None fuses a multiply with an add or
 //! reorders a sum, so every path gives the same bits. [`reference`] and the tests hold plain twins.
 
+pub mod ages;
 pub mod band;
 pub mod bits;
 pub mod calls;

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use super::lanes::F64x8;
+use super::lanes::{F32x16, F64x8, Lanes};
 use super::multiversion;
 
 /// The comparisons of Batcher's merge exchange (Knuth, The Art of Computer Programming, 5.2.2 M).
@@ -38,10 +38,10 @@ impl Network {
     }
 }
 
-multiversion! {
-    /// `values` has the network's length, and no NaN.
-    pub fn sort(network: &Network, values: &mut [F64x8]) {
-        for &[low, high] in &network.0 {
+impl Network {
+    #[inline(always)]
+    fn apply<T: Copy + PartialOrd, const N: usize>(&self, values: &mut [Lanes<T, N>]) {
+        for &[low, high] in &self.0 {
             let (a, b) = (values[low as usize], values[high as usize]);
             (values[low as usize], values[high as usize]) = (a.min(b), a.max(b));
         }
@@ -49,12 +49,16 @@ multiversion! {
 }
 
 multiversion! {
-    /// Sorts, and then replaces each value by its exponential.
-    pub fn sorted_exp(network: &Network, values: &mut [F64x8]) {
-        sort(network, values);
-        for value in values {
-            *value = value.exp();
-        }
+    /// `values` has the network's length, and no NaN.
+    pub fn sort(network: &Network, values: &mut [F64x8]) {
+        network.apply(values);
+    }
+}
+
+multiversion! {
+    /// The same for sixteen lists.
+    pub fn sort_sixteen(network: &Network, values: &mut [F32x16]) {
+        network.apply(values);
     }
 }
 

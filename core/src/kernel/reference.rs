@@ -56,22 +56,24 @@ pub fn tilted_moments(mean: f64, variance: f64, y: f64, n: f64) -> [f64; 3] {
 }
 
 /// Twin of [`super::smc`]: each bin's posterior mean of ln TMRCA, by the textbook recursions on a dense matrix.
-/// `bins` holds `(differences, callable bases)`.
+/// `bins` holds `(differences, callable bases)`, and `tilt(bin, state)` is added to the log emission.
 pub fn posterior_log_times(
     prior: &[f64],
     transition: &DMatrix<f64>,
     times: &[f64],
     mutation_rate: f64,
     bins: &[(u8, u16)],
+    tilt: impl Fn(usize, usize) -> f64,
 ) -> Vec<f64> {
-    let emission = |&(differences, callable): &(u8, u16)| {
+    let emission = |bin: usize| {
+        let (differences, callable) = bins[bin];
         RowDVector::from_fn(times.len(), |_, k| {
             let expected = 2.0 * mutation_rate * f64::from(callable) * times[k];
-            expected.powi(differences.into()) * (-expected).exp()
+            expected.powi(differences.into()) * (tilt(bin, k) - expected).exp()
         })
     };
     let mut forward: Vec<RowDVector<f64>> = Vec::new();
-    for bin in bins {
+    for bin in 0..bins.len() {
         let predicted = forward.last().map_or(RowDVector::from_row_slice(prior), |last| last * transition);
         forward.push(predicted.component_mul(&emission(bin)).normalize());
     }
@@ -80,7 +82,7 @@ pub fn posterior_log_times(
     for n in (0..bins.len()).rev() {
         let posterior = forward[n].component_mul(&beta);
         out[n] = posterior.iter().zip(times).map(|(p, time)| p * time.ln()).sum::<f64>() / posterior.sum();
-        beta = (beta.component_mul(&emission(&bins[n])) * transition.transpose()).normalize();
+        beta = (beta.component_mul(&emission(n)) * transition.transpose()).normalize();
     }
     out
 }

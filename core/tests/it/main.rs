@@ -10,4 +10,5 @@ mod loci;
 mod peers;
 mod qc;
 mod support;
+mod times;
 mod windows;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 
-use super::chunk::{BINS, Chunk};
+use super::chunk::{self, BINS, Placed};
 use crate::Result;
 use crate::engine::Picker;
 use crate::engine::{Callable, Survey};
@@ -15,8 +15,7 @@ use crate::table::{Columns, contig_runs};
 /// Whether the chunk with this index on this chromosome is to be made.
 pub(super) type Wanted<'a> = &'a (dyn Fn(&str, i64) -> bool + Sync);
 
-/// Chunks with their chromosomes.
-type Chunks<'a> = Vec<(&'a str, Chunk)>;
+type Chunks<'a> = Vec<Placed<'a>>;
 
 pub(super) struct Chunker<'a> {
     survey: &'a Survey,
@@ -87,7 +86,7 @@ impl<'a> Chunker<'a> {
         let mut blocks = std::mem::replace(&mut self.blocks, Blocks::new(self.bin_bp));
         if let Some(mut contig) = self.contig.take() {
             contig.add_blocks_before(i64::MAX, &mut blocks, &mut done);
-            done.extend(contig.open.map(|chunk| (contig.chrom, chunk)));
+            done.extend(contig.open);
         }
         done
     }
@@ -102,7 +101,7 @@ struct Contig<'a> {
     wanted: Wanted<'a>,
     /// Of the chunk that the last record fell in, which is `open` if it is wanted.
     index: Option<i64>,
-    open: Option<Chunk>,
+    open: Option<Placed<'a>>,
 }
 
 impl<'a> Contig<'a> {
@@ -112,13 +111,16 @@ impl<'a> Contig<'a> {
         let index = (pos - 1) / span;
         if self.index != Some(index) {
             let start = |index| {
-                (self.wanted)(self.chrom, index)
-                    .then(|| Chunk::new(index, self.callable, self.bin_bp, self.picker.count))
+                (self.wanted)(self.chrom, index).then(|| Placed {
+                    chrom: self.chrom,
+                    index,
+                    chunk: chunk::empty(index, self.callable, self.bin_bp, self.picker.count),
+                })
             };
             let first_skipped = self.index.map_or(index, |before| before + 1);
             let skipped: Intervals = self.callable.intervals.within(first_skipped * span + 1, index * span).collect();
             let closed = self.open.take().into_iter().chain(skipped.windows(span).filter_map(start));
-            done.extend(closed.map(|chunk| (self.chrom, chunk)));
+            done.extend(closed);
             self.open = start(index);
             self.index = Some(index);
         }
@@ -127,11 +129,11 @@ impl<'a> Contig<'a> {
 
     /// Adds calls at a position of the open chunk.
     fn add(&mut self, pos: i64, calls: &Calls, records: u32) {
-        let Some(chunk) = &mut self.open else { return };
+        let Some(Placed { chunk, .. }) = &mut self.open else { return };
         let bin = ((pos - 1) / self.bin_bp % BINS as i64) as usize;
-        chunk.add(bin, calls, records, &self.picker);
+        chunk::add(chunk, bin, calls, records, &self.picker);
         if self.callable.all_sites {
-            chunk.take_records_as_bases(bin, self.bin_bp);
+            chunk.bases[bin] = chunk.records[bin].min(self.bin_bp as u32) as u16;
         }
     }
 

@@ -107,8 +107,10 @@ impl Tmrca {
         let (cohort, mut sink) = (&cx.selection.cohort, None);
         let listed = self.options.trees_samples.as_deref().map(read_whole).transpose()?;
         for (&contig, path) in &self.trees {
-            let (chrom, name, sequence) =
-                (&cx.selection.contigs.contigs[contig].name, path.to_string_lossy(), TreeSequence::read(path)?);
+            let chrom = &cx.selection.contigs.contigs[contig].name;
+            let name = path.to_string_lossy();
+            let admit = |bytes| cx.session.require_memory(&format!("reading the trees of {name}"), bytes);
+            let sequence = TreeSequence::read_within(path, admit)?;
             let _progress = cx.progress(&format!("coalescence times from {name}"), 0);
             if sequence.time_units != "generations" {
                 cx.notice(format!(

@@ -33,8 +33,11 @@ use crate::session::{compute, plural};
 use crate::table::{Table, floats, repeated};
 use crate::{Error, Result};
 
+/// With less callable sequence, bins are of at most 500 bases, so that TSel has enough loci to fit.
+const SHORT_BP: f64 = 1e6;
+
 /// The options that only the HMM reads.
-const HMM_OPTIONS: [&str; 4] = ["no_learning", "mutation_rate", "recombination_rate", "genetic_map"];
+const HMM_OPTIONS: [&str; 5] = ["no_learning", "no_frequencies", "mutation_rate", "recombination_rate", "genetic_map"];
 
 #[derive(Clone, Debug, Default, Serialize, clap::Args)]
 #[command(next_help_heading = "Coalescence times")]
@@ -57,6 +60,9 @@ pub struct TmrcaOptions {
     /// Assume a constant size, and do not fit the history or the recombination rate
     #[arg(long)]
     pub no_learning: bool,
+    /// Infer each pair's times from its own differences alone, as PSMC does in the TSel paper
+    #[arg(long)]
+    pub no_frequencies: bool,
     /// Scan contigs that are as sparse as array or RAD data, for which the model does not hold
     #[arg(long)]
     pub allow_sparse: bool,
@@ -90,7 +96,7 @@ struct Learnt {
 impl Builtin for Tmrca {
     type Options = TmrcaOptions;
     const INFO: Info = Info {
-        revision: 2,
+        revision: 3,
         study_parameters: &["/rates"],
         method,
         ..Info::new("tmrca", "Coalescence times", Scope::EachPopulation)
@@ -120,7 +126,8 @@ fn method(parameters: &Value, facts: &Value) -> String {
     };
     let rates = &parameters["rates"];
     format!(
-        "Coalescence times of {pairs} were inferred with a hidden Markov model, at a mutation rate of {}{}.",
+        "Coalescence times of {pairs} were inferred with a hidden Markov model{}, at a mutation rate of {}{}.",
+        if parameters["no_frequencies"] == false { " informed by allele frequencies" } else { "" },
         rates["mutation_rate"],
         if rates["genetic_map"].is_null() { "" } else { " and with a genetic map" }
     )
@@ -150,7 +157,7 @@ impl Tmrca {
                 "a heterozygosity of {heterozygosity:.2e} a base is outside what the model can use"
             )));
         }
-        // Each pair's observations and times for a chunk, in each unit at work.
+        // Each pair's times for two chunks, in each unit at work.
         cx.session.require_memory("decoding these pairs", pairs.len() * BINS * 16 * cx.session.width())?;
         let map = self.rates.map.as_ref();
         if let Some(chrom) = survey.order.iter().find(|chrom| map.is_some_and(|map| !map.covers(chrom))) {
@@ -158,11 +165,19 @@ impl Tmrca {
         }
         let haplotypes: Vec<Haplotype> = pairs.iter().flatten().copied().collect::<BTreeSet<_>>().into_iter().collect();
         let place = |haplotype: &Haplotype| haplotypes.partition_point(|other| other < haplotype);
+        let start = || {
+            let mut hmm = Hmm::new(heterozygosity, self.rates.mutation, self.rates.recombination);
+            if self.options.no_frequencies || survey.callable_bases() < SHORT_BP {
+                hmm.bin_bp = hmm.bin_bp.min(500);
+            }
+            hmm
+        };
         Ok(Decoder {
             picker: Arc::new(Picker::new(&haplotypes, cx.selection.cohort.samples.len())),
             pairs: pairs.iter().map(|[a, b]| (place(a), place(b))).collect(),
             within: pairs.partition_point(|[a, b]| a.sample == b.sample),
-            hmm: learnt.unwrap_or_else(|| Hmm::new(heterozygosity, self.rates.mutation, self.rates.recombination)),
+            hmm: learnt.unwrap_or_else(start),
+            weighs_sites: !self.options.no_frequencies,
             tabulators: self.tabulators(cx, pairs),
             cx,
             map,

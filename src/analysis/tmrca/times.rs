@@ -9,11 +9,10 @@ use super::chunk::BINS;
 use crate::Result;
 use crate::engine::Haplotype;
 use crate::lake::Cohort;
-use crate::method::tsel::{FEATURES, locus_features};
+use crate::method::tsel::{FEATURES, Features, features_of_loci};
 use crate::region::Intervals;
 use crate::table::{SEGMENT_BP, Table, floats, integers, repeated, texts};
-use sweeplake_core::kernel::lanes::{F32x16, F64x8};
-use sweeplake_core::kernel::network::{Network, sorted_exp};
+use sweeplake_core::kernel::lanes::F32x16;
 use sweeplake_core::kernel::smc::LANES;
 
 /// Rows in a batch of the `tmrca` table.
@@ -76,31 +75,16 @@ impl Tabulator {
     }
 
     fn features(&self, times: &Times) -> Result<RecordBatch> {
-        let eight = |(lanes, present): &mut (Vec<F64x8>, Vec<f64>), loci: &[(i64, usize)]| {
-            lanes.resize(times.log_times.len() * LANES, F64x8::splat(0.0));
-            for (lane, &(_, at)) in loci.iter().enumerate() {
-                for (lanes, group) in lanes.chunks_exact_mut(LANES).zip(&times.log_times) {
-                    // A missing time sorts last.
-                    lanes.iter_mut().zip(group[at].0).for_each(|(lanes, log)| lanes.0[lane] = log.min(f32::MAX).into());
-                }
-            }
-            let lanes = &mut lanes[..self.pairs.len()];
-            sorted_exp(&Network::of_length(lanes.len()), lanes);
-            let locus = |lane: usize| {
-                present.clear();
-                present.extend(
-                    lanes[..lanes.partition_point(|times| times.0[lane] < 1e300)].iter().map(|times| times.0[lane]),
-                );
-                locus_features(present, self.pairs.len())
-            };
-            (0..loci.len()).map(locus).collect::<Vec<_>>()
-        };
-        let loci: Vec<Option<[f64; 15]>> =
-            times.loci.par_chunks(8).with_min_len(8).map_init(Default::default, eight).flatten_iter().collect();
+        let places: Vec<usize> = times.loci.iter().map(|&(_, at)| at).collect();
+        let loci: Vec<Option<Features>> = places
+            .par_chunks(8 * LANES)
+            .flat_map_iter(|places| features_of_loci(&times.log_times, self.pairs.len(), places))
+            .collect();
         let mut columns = vec![repeated(&self.population, loci.len())];
         columns.extend(Self::spans(times, times.loci.iter().map(|&(locus, _)| (locus, locus))));
         columns.extend(
-            (0..FEATURES.len()).map(|feature| floats(loci.iter().map(|locus| locus.map(|locus| locus[feature])))),
+            (0..FEATURES.len())
+                .map(|feature| floats(loci.iter().map(|locus| locus.as_ref().map(|locus| locus[feature])))),
         );
         Table::TmrcaFeatures.batch(columns)
     }

@@ -1,14 +1,14 @@
 //! The loci that TSel scores, from a stored table or from a query.
 
-use arrow::array::{Array, RecordBatch};
+use arrow::array::RecordBatch;
 use arrow::compute::filter_record_batch;
-use ndarray::Array2;
+use ndarray::{Array2, ShapeBuilder};
 
 use crate::Result;
 use crate::flow::Spill;
 use crate::lake::{Batches, StoredFile};
 use crate::method::tsel::FEATURES;
-use crate::table::{Columns, SEGMENT_BP, floats};
+use crate::table::{Columns, SEGMENT_BP};
 
 /// Rows of `chrom`, `bin`, `start_pos` and the features, sorted by position, that can be read many times.
 #[derive(Clone, Debug)]
@@ -62,27 +62,44 @@ impl Loci {
         }
     }
 
-    /// A batch's features, a row a locus. A locus with any missing value has NaN first.
+    /// The same rows, with at least the columns that [`Self::present`] needs.
+    pub fn read_presence(&self) -> Result<Batches<'_>> {
+        match &self.origin {
+            Origin::Tmrca(file) => file.read(&["chrom", "start_pos", FEATURES[0]], 0..file.rows()),
+            _ => self.read(),
+        }
+    }
+
+    /// Whether each locus has all of its features.
+    pub fn present(&self, batch: &RecordBatch) -> Result<Vec<bool>> {
+        let is_number = |value: Option<f64>| value.is_some_and(f64::is_finite);
+        Ok(match &self.origin {
+            // These are null together.
+            Origin::Tmrca(_) => batch.floats(FEATURES[0])?.iter().map(is_number).collect(),
+            // As with times, a window that is mostly masked is too noisy to score.
+            Origin::Diversity(_) => batch.integers("callable")?.iter().map(|bases| 2 * bases >= SEGMENT_BP).collect(),
+            Origin::Query(..) => {
+                let mut present = vec![true; batch.num_rows()];
+                for index in 0..self.names.len() {
+                    let values = batch.floats(&slot(index))?;
+                    present.iter_mut().zip(values).for_each(|(present, value)| *present &= is_number(value));
+                }
+                present
+            }
+        })
+    }
+
+    /// A batch's features, a row a locus. Only the rows of those that are present mean anything.
     pub fn matrix(&self, batch: &RecordBatch) -> Result<Array2<f64>> {
-        let mut matrix = Array2::zeros((batch.num_rows(), self.names.len()));
+        let mut values = Vec::with_capacity(batch.num_rows() * self.names.len());
         for (index, name) in self.names.iter().enumerate() {
-            let column = match &self.origin {
-                Origin::Query(..) => batch.named(&slot(index))?.clone(),
+            match &self.origin {
+                Origin::Query(..) => values.extend_from_slice(batch.floats(&slot(index))?.values()),
                 // A window with no SNP has no D, but it is just what the scan is for.
-                Origin::Diversity(_) => floats(batch.floats(name)?.iter().map(|value| value.unwrap_or(0.0))),
-                Origin::Tmrca(_) => batch.named(name)?.clone(),
-            };
-            let column = arrow::array::AsArray::as_primitive::<arrow::datatypes::Float64Type>(&column);
-            for (row, &value) in column.values().iter().enumerate() {
-                let usable = column.is_valid(row) && value.is_finite();
-                matrix[(row, if usable { index } else { 0 })] += if usable { value } else { f64::NAN };
+                Origin::Diversity(_) => values.extend(batch.floats(name)?.iter().map(|value| value.unwrap_or(0.0))),
+                Origin::Tmrca(_) => values.extend_from_slice(batch.floats(name)?.values()),
             }
         }
-        if matches!(self.origin, Origin::Diversity(_)) {
-            // As with times, a window that is mostly masked is too noisy to score.
-            let callable = batch.integers("callable")?.iter().zip(matrix.column_mut(0));
-            callable.filter(|(bases, _)| 2 * **bases < SEGMENT_BP).for_each(|(_, first)| *first = f64::NAN);
-        }
-        Ok(matrix)
+        Ok(Array2::from_shape_vec((batch.num_rows(), self.names.len()).f(), values).expect("a value for each cell"))
     }
 }

@@ -7,8 +7,8 @@ mod windows;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow::array::BooleanArray;
-use ndarray::{Array2, ArrayView1};
+use arrow::array::{BooleanArray, RecordBatch};
+use ndarray::Array2;
 use serde::Serialize;
 use serde_json::{Value, json};
 use sweeplake_core::kernel::summary::thin;
@@ -32,7 +32,7 @@ use crate::table::{Columns, Table, floats, value};
 use crate::{Error, Result};
 
 /// The fit sees at most this many loci, evenly spaced.
-const REFERENCE_LOCI: u64 = 100_000;
+const REFERENCE_LOCI: u64 = 25_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -92,6 +92,7 @@ enum Source {
 impl Builtin for Tsel {
     type Options = TselOptions;
     const INFO: Info = Info {
+        revision: 2,
         method,
         references: &[
             "Hunter-Zinck H, Clark AG (2015). Aberrant time to most recent common ancestor as a signature of natural selection. Molecular Biology and Evolution 32:2784–2797.",
@@ -126,6 +127,9 @@ fn method(parameters: &Value, _: &Value) -> String {
     let features = match parameters["features"].as_str() {
         _ if !parameters["features_sql"].is_null() => "features of our own",
         Some("diversity") => "π, Watterson's θ and Tajima's D",
+        _ if parameters["fit"]["one_sided"].as_f64().is_some_and(|weight| weight > 0.0) => {
+            "summaries of the pairwise coalescence times, with one-sided terms for their lower quartile, median and mean"
+        }
         _ => "summaries of the pairwise coalescence times",
     };
     let percent = (parameters["top"].as_f64().unwrap_or_default() * 1e8).round() / 1e6;
@@ -212,33 +216,29 @@ impl Scan for Tsel {
 
 /// Evenly spaced loci among those that are present and, if there are neutral regions, in one.
 fn reference_sample(loci: &Loci, regions: Option<&Mask>) -> Result<Array2<f64>> {
-    let each = |visit: &mut dyn FnMut(ArrayView1<f64>)| {
-        for batch in loci.read()? {
-            let batch = batch?;
-            let (chroms, starts, matrix) = (batch.texts("chrom")?, batch.integers("start_pos")?, loci.matrix(&batch)?);
-            let neutral = |row: usize| {
-                regions.is_none_or(|regions| {
-                    regions.get(chroms.value(row)).is_some_and(|inside| inside.contains(starts[row]))
-                })
-            };
-            matrix
-                .rows()
-                .into_iter()
-                .enumerate()
-                .filter(|(row, locus)| !locus[0].is_nan() && neutral(*row))
-                .for_each(|(_, locus)| visit(locus));
-        }
-        Ok::<_, Error>(())
+    let neutral = |batch: &RecordBatch| {
+        let (chroms, starts) = (batch.texts("chrom")?, batch.integers("start_pos")?);
+        let inside = |row: usize| {
+            regions
+                .is_none_or(|regions| regions.get(chroms.value(row)).is_some_and(|inside| inside.contains(starts[row])))
+        };
+        let present = loci.present(batch)?.into_iter().enumerate();
+        Ok::<Vec<usize>, Error>(present.filter(|&(row, present)| present && inside(row)).map(|(row, _)| row).collect())
     };
     let mut total = 0;
-    each(&mut |_| total += 1)?;
+    for batch in loci.read_presence()? {
+        total += neutral(&batch?)?.len() as u64;
+    }
     let mut sample = Array2::zeros((total.min(REFERENCE_LOCI) as usize, loci.names.len()));
-    let (mut wanted, mut seen) = (thin(total, REFERENCE_LOCI).enumerate().peekable(), 0);
-    each(&mut |locus| {
-        if let Some((row, _)) = wanted.next_if(|&(_, index)| index == seen) {
-            sample.row_mut(row).assign(&locus);
+    let mut wanted = thin(total, REFERENCE_LOCI).enumerate().peekable();
+    let mut seen = 0;
+    for batch in loci.read()? {
+        let batch = batch?;
+        let (rows, matrix) = (neutral(&batch)?, loci.matrix(&batch)?);
+        while let Some((place, index)) = wanted.next_if(|&(_, index)| index < seen + rows.len() as u64) {
+            sample.row_mut(place).assign(&matrix.row(rows[(index - seen) as usize]));
         }
-        seen += 1;
-    })?;
+        seen += rows.len() as u64;
+    }
     Ok(sample)
 }

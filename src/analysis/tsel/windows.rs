@@ -1,7 +1,7 @@
 //! Scores loci, and reduces them to 10-kb windows. It holds the windows of one batch.
 
 use arrow::array::RecordBatch;
-use ndarray::Axis;
+use ndarray::s;
 use rayon::prelude::*;
 use sweeplake_core::kernel::summary::median;
 
@@ -11,6 +11,9 @@ use crate::engine::{Context, Window, Windows};
 use crate::flow::{Spill, SpillFile};
 use crate::method::tsel::{Fit, Score};
 use crate::table::{Columns, Table, floats, integers, repeated, segment_bounds, texts};
+
+/// Their standardised features fit in a core's first cache.
+const SCORED_TOGETHER: usize = 256;
 
 #[derive(Clone, Copy)]
 struct Locus {
@@ -57,7 +60,7 @@ pub(super) fn score(cx: &Context, loci: &Loci, fit: &Fit) -> Result<Spill> {
             floats(each().map(|medians| Some(medians?.score))),
             texts(each().map(|medians| Some(if medians?.level < fit.medians[0] { "shallow" } else { "deep" }))),
             floats(each().map(|medians| Some(medians?.level))),
-            texts(each().map(|medians| Some(fit.kept[medians?.leading].name.as_str()))),
+            texts(each().map(|medians| Some(loci.names[medians?.leading].as_str()))),
         ];
         file.write(&RecordBatch::try_new(schema.clone(), columns)?)
     };
@@ -67,17 +70,14 @@ pub(super) fn score(cx: &Context, loci: &Loci, fit: &Fit) -> Result<Spill> {
     while let Some(batch) = next.transpose()? {
         cx.session.check_cancelled()?;
         let matrix = loci.matrix(&batch)?;
-        let score = |row: usize| {
-            let features = matrix.index_axis(Axis(0), row);
-            (!features[0].is_nan()).then(|| Locus { score: fit.score(features), level: features[0] })
-        };
-        let scored: Vec<Option<Locus>>;
-        (scored, next) = rayon::join(
-            || (0..batch.num_rows()).into_par_iter().with_min_len(256).map(score).collect(),
-            || batches.next(),
-        );
+        let scores: Vec<Score>;
+        let starts = (0..batch.num_rows()).into_par_iter().step_by(SCORED_TOGETHER);
+        let score = |start: usize| fit.scores(matrix.slice(s![start..matrix.nrows().min(start + SCORED_TOGETHER), ..]));
+        (scores, next) = rayon::join(|| starts.flat_map_iter(score).collect(), || batches.next());
+        let scored = (scores.into_iter().zip(matrix.column(0)).zip(loci.present(&batch)?))
+            .map(|((score, &level), present)| present.then_some(Locus { score, level }));
         let chroms = batch.texts("chrom")?;
-        for (row, (locus, &bin)) in scored.into_iter().zip(batch.integers("bin")?).enumerate() {
+        for (row, (locus, &bin)) in scored.zip(batch.integers("bin")?).enumerate() {
             windows.at(chroms.value(row), bin).push(locus);
         }
         write(windows.take_closed())?;

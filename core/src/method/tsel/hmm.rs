@@ -3,7 +3,10 @@
 use nalgebra::DMatrix;
 use serde::Serialize;
 
-use crate::kernel::smc::{STATES, Tables, Transition};
+use crate::kernel::smc::{Emissions, STATES, Tables, Transition};
+
+/// The lower bound of the second state, in units of N generations.
+const YOUNGEST: f64 = 0.02;
 
 /// The parameters. Times are in generations and sizes in diploids.
 #[derive(Clone, Debug, Serialize, serde::Deserialize)]
@@ -35,11 +38,16 @@ impl Hmm {
         let size = heterozygosity / (4.0 * mutation_rate);
         let grid = std::array::from_fn(|k| match k {
             0 => 0.0,
-            _ => 0.02 * size * 800f64.powf((k - 1) as f64 / (STATES - 2) as f64),
+            _ => YOUNGEST * size * 800f64.powf((k - 1) as f64 / (STATES - 2) as f64),
         });
         // Diverse species get shorter bins, so that the cap on a bin's differences is seldom met. Each divides 10 kb.
-        let bin_bp = [500, 250, 200, 100, 50, 25].into_iter().find(|&bp| f64::from(bp) * heterozygosity <= 1.0);
+        let bin_bp = [1000, 500, 250, 200, 100, 50, 25].into_iter().find(|&bp| f64::from(bp) * heterozygosity <= 1.2);
         Self { mutation_rate, recombination_rate, bin_bp: bin_bp.unwrap_or(10), grid, sizes: [size; STATES] }
+    }
+
+    /// The heterozygosity for which the grid was made.
+    pub fn heterozygosity(&self) -> f64 {
+        4.0 * self.mutation_rate * self.grid[1] / YOUNGEST
     }
 
     /// Morgans from one bin to the next, at the uniform rate.
@@ -77,16 +85,12 @@ impl Hmm {
         let narrow = |values: [f64; STATES]| values.map(|x| x as f32);
         let transition = |&morgans: &f64| {
             let (jump, stay) = model.transition(morgans);
-            Transition { jump: narrow(jump), stay: narrow(stay) }
+            Transition { jump: narrow(jump), stay: narrow(std::array::from_fn(|k| stay[k] / model.prior[k])) }
         };
-        let decay =
-            |bases: u16| narrow(model.times.map(|time| (-2.0 * self.mutation_rate * f64::from(bases) * time).exp()));
         Tables {
-            prior: narrow(model.prior),
             transitions: distances.iter().map(transition).collect(),
             log_time: narrow(model.times.map(f64::ln)),
-            ratio_powers: model.times.map(|time| [1, 2, 4, 8].map(|y| (time / model.times[STATES - 1]).powi(y) as f32)),
-            decay: (0..=self.bin_bp).map(decay).collect(),
+            emissions: Emissions::new(&model.prior, &model.times, self.mutation_rate, self.bin_bp),
         }
     }
 }
