@@ -62,6 +62,8 @@ tables! {
     Ihs "ihs", Xpehh "xpehh", H12 "h12", Pbs "pbs", Divergence "divergence", Clr "clr", Beta "beta", FineMap "fine_map",
     Variants "variants", Genotypes "genotypes", AlleleCounts "allele_counts", AlleleFrequencies "allele_frequencies",
     Loci "loci", LocusSnps "locus_snps",
+    Sharing "sharing", SharingPopulations "sharing_populations", SharingHaplotypes "sharing_haplotypes",
+    SharingPairs "sharing_pairs",
     Evidence "evidence", Candidates "candidates", SweepSegments "sweep_segments", SweepSharing "sweep_sharing",
 }
 

@@ -11,6 +11,7 @@ import defaults  # noqa: F401
 import fsthet  # noqa: F401
 import loci  # noqa: F401
 import loci_measures  # noqa: F401
+import sharing  # noqa: F401
 import single_sites  # noqa: F401
 import tsel  # noqa: F401
 from cases import run_cases

@@ -33,6 +33,7 @@ mod pools;
 pub mod qc;
 pub mod registry;
 pub mod scan;
+pub mod sharing;
 pub mod tmrca;
 pub mod tsel;
 pub mod xpehh;

@@ -5,7 +5,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    beta, classify, clr, divergence, diversity, env, factors, finemap, fst, h12, ihs, loci, pbs, qc, tmrca, tsel, xpehh,
+    beta, classify, clr, divergence, diversity, env, factors, finemap, fst, h12, ihs, loci, pbs, qc, sharing, tmrca,
+    tsel, xpehh,
 };
 use crate::engine::{Info, Scan, Study};
 use crate::lake::Outcome;
@@ -30,6 +31,7 @@ pub static SCANS: &[Entry] = &[
     Entry::of::<divergence::Divergence>(),
     Entry::of::<beta::Beta>(),
     Entry::of::<loci::Loci>(),
+    Entry::of::<sharing::Sharing>(),
     Entry::of::<finemap::Finemap>(),
 ];
 

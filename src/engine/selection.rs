@@ -1,6 +1,7 @@
 //! The populations and sites that a scan uses, and the one reader of them.
 
 mod reader;
+mod region;
 mod samples;
 
 use std::collections::{BTreeMap, HashSet};

@@ -33,15 +33,19 @@ pub const RECIPES: &[Recipe] = recipes![
     "agreement",
     "balancing",
     "candidate_genes",
+    "convergent_loci",
     "covariate_sites",
+    "excess_sharing",
     "fst_by_chromosome",
     "gene_evidence",
+    "loci_shared_by",
     "private_sweeps",
     "shared_sweeps",
     "sharing_by_chance",
     "sharing_by_distance",
     "sweep_summary",
-    "sweeps_by_covariate"
+    "sweeps_by_covariate",
+    "who_shares"
 ];
 
 impl Recipe {

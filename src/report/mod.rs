@@ -22,7 +22,7 @@ use figure::population::{self, Population};
 use figure::samples::{self, Samples};
 use figure::scene::Style;
 pub use figure::{Figure, Format, Paper};
-use figure::{between, calibration};
+use figure::{between, calibration, sharing};
 use methods::{Methods, Status};
 pub use plot::Plot;
 
@@ -175,7 +175,11 @@ impl Report {
             samples: samples::check(query)?,
             calibration: calibration::figures(query)?,
             statuses: methods::statuses(manifest),
-            sharing: between::sharing(query)?,
+            sharing: [
+                sharing::figures(query, &manifest.cohort.populations, Paper::default())?,
+                between::sharing(query)?,
+            ]
+            .concat(),
             structure: between::structure(query)?,
             clines: if atlas.loci.have_q_values { Vec::new() } else { between::clines(query)? },
             methods: Methods::of(manifest),

@@ -1,8 +1,8 @@
-//! One figure for a paper: the genome, a region, a gene or a locus.
+//! One figure for a paper: the genome, a region, a gene, a locus, or who shares the loci.
 
 use super::data::{Atlas, Gene, Haplotypes, View, Window};
 use super::figure::scene::{self, FREQUENCIES, GENES, Style};
-use super::figure::{Figure, Paper};
+use super::figure::{Figure, Paper, sharing};
 use crate::error::require;
 use crate::method::loci::LEVEL;
 use crate::query::has_loci;
@@ -29,6 +29,9 @@ pub struct Plot {
     /// Draw the locus of this rank, with its lead SNP and haplotypes
     #[arg(long, value_name = "RANK", group = "subject")]
     pub locus: Option<usize>,
+    /// Draw which populations share each locus, and each pair's sharing beside its FST
+    #[arg(long, group = "subject", conflicts_with_all = ["flank", "tracks", "lanes"])]
+    pub sharing: bool,
     /// Bases to each side of the gene, or of the locus's interval [default: 200000, or more for a wide locus]
     #[arg(long, value_name = "BASES", requires = "subject", conflicts_with = "region")]
     pub flank: Option<u32>,
@@ -51,6 +54,12 @@ impl Plot {
     /// Draws the results labelled `default`. [`Figure::encode`] gives the file.
     pub fn draw(&self, query: &Query) -> Result<Figure> {
         let query = &*query.of_shown()?;
+        let cohort = &query.lake().manifest().cohort;
+        let lists: Vec<Vec<usize>> =
+            self.populations.iter().map(|list| cohort.parse_list(list)).collect::<Result<_>>()?;
+        if self.sharing {
+            return self.draw_sharing(query, &lists.concat());
+        }
         let condition = match self.locus {
             Some(rank) => format!("rank = {}", rank.min(i64::MAX as usize)),
             None if has_loci(query.lake()) => format!("q_value <= {LEVEL}"),
@@ -58,9 +67,6 @@ impl Plot {
         };
         let mut atlas = Atlas::new(query, &condition, MOST_LOCI)?;
         if !self.populations.is_empty() {
-            let cohort = &query.lake().manifest().cohort;
-            let lists: Vec<Vec<usize>> =
-                self.populations.iter().map(|list| cohort.parse_list(list)).collect::<Result<_>>()?;
             atlas.keep_populations(&lists.concat());
         }
         let parts = self.parts(&atlas)?;
@@ -80,6 +86,19 @@ impl Plot {
             };
             Error::Invalid(format!("no track has a value there\n  help: {help}"))
         })
+    }
+
+    /// The `chosen` populations in that order, or all if there are none.
+    fn draw_sharing(&self, query: &Query, chosen: &[usize]) -> Result<Figure> {
+        let all = &query.lake().manifest().cohort.populations;
+        let mut names = if chosen.is_empty() { all.clone() } else { Vec::new() };
+        for name in chosen.iter().map(|&at| &all[at]) {
+            if !names.contains(name) {
+                names.push(name.clone());
+            }
+        }
+        let missing = "the lake has no result of `sharing` for these populations\n  help: run `sweeplake sharing`";
+        sharing::joined(query, &names, self.width)?.ok_or_else(|| Error::Invalid(missing.into()))
     }
 
     /// `None` for the usual ones.

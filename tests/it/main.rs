@@ -34,6 +34,7 @@ mod report;
 mod robustness;
 mod rooms;
 mod scans;
+mod sharing;
 mod simulator;
 mod sql;
 mod support;

@@ -28,6 +28,7 @@ pub mod loci;
 mod paralogs;
 pub mod qc;
 mod quantiles;
+pub mod sharing;
 pub mod snps;
 pub mod standardise;
 pub mod trendsetter;

@@ -9,6 +9,7 @@ mod likelihoods;
 mod loci;
 mod peers;
 mod qc;
+mod sharing;
 mod support;
 mod times;
 mod windows;

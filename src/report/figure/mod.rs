@@ -9,6 +9,7 @@ mod panel;
 pub mod population;
 pub mod samples;
 pub mod scene;
+pub mod sharing;
 mod svg;
 mod tracks;
 

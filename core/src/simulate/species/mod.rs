@@ -4,6 +4,7 @@
 
 mod faults;
 mod history;
+mod shared;
 mod structured;
 
 use std::ops::Range;
@@ -15,6 +16,7 @@ use super::{Landscape, Region};
 use crate::kernel::random::{Stream, stream};
 pub use faults::{Faults, Snp};
 use history::{ANCESTRAL_SIZE, History, Regime};
+pub use shared::{Spread, Swept};
 use structured::Allele;
 
 /// Rates vary from one block of this many bases to the next.
@@ -127,16 +129,22 @@ impl Species {
     /// A chromosome of so many bases. It is neutral also if no allele of that kind could be established.
     pub fn chromosome(&self, index: u64, length: f64, selection: Option<Selection>) -> Chromosome {
         let rng = &mut stream(self.seed, "species chromosome", index);
-        let blocks = (length / BLOCK).ceil() as usize;
         let position = (length * rng.random_range(0.4..0.6)).floor();
-        let mut allele = selection.and_then(|selection| self.selected(selection, position, length, rng));
+        let allele = selection.and_then(|selection| self.selected(selection, position, length, rng));
         let hidden = self.samples.len() - self.populations.len();
         let planted = selection.zip(allele.as_ref()).map(|(selection, allele)| Planted {
             selection,
             pos: position as i64 + 1,
             populations: (0..self.populations.len()).filter(|at| allele.path[0][hidden + at] > 0.35).collect(),
         });
-        let is_neutral = planted.is_none();
+        Chromosome { snps: self.snps(length, position, allele, rng), planted }
+    }
+
+    /// A chromosome's SNPs around a selected allele, which is among them. Without one, a neutral inversion may lie
+    /// at `position`.
+    fn snps(&self, length: f64, position: f64, mut allele: Option<Allele>, rng: &mut Stream) -> Vec<Snp> {
+        let blocks = (length / BLOCK).ceil() as usize;
+        let is_neutral = allele.is_none();
         let mut crossovers = wander(blocks, 400, 0.55, rng);
         if self.faults.hotspots {
             for rate in &mut crossovers {
@@ -185,11 +193,12 @@ impl Species {
             })
             .map(|(snp, &at)| Snp::new(at as i64 + 1, haplotypes.row(snp).to_vec()))
             .collect();
-        if let Some(planted) = &planted {
-            snps.insert(snps.partition_point(|snp| snp.pos < planted.pos), Snp::new(planted.pos, carriers));
+        if !is_neutral {
+            let pos = position as i64 + 1;
+            snps.insert(snps.partition_point(|snp| snp.pos < pos), Snp::new(pos, carriers));
         }
         self.faults.spoil(&mut snps, &self.populations, length, is_neutral, rng);
-        Chromosome { snps, planted }
+        snps
     }
 
     fn selected(&self, selection: Selection, position: f64, length: f64, rng: &mut Stream) -> Option<Allele> {
