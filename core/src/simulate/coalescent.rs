@@ -137,11 +137,11 @@ impl<'a> Process<'a> {
             let pair_rates = [1.0 - x, x].map(|share| if share > 0.0 { 0.25 / (step.size * share) } else { 0.0 });
             loop {
                 let [without, with] = [0, 1].map(|i| {
-                    let lineages = self.pools[i].len() as f64;
+                    let lineages = self.pools[i].len() as i64 as f64;
                     lineages * (lineages - 1.0) * pair_rates[i]
                 });
                 let span = self.pools[0].total_span() + self.pools[1].total_span();
-                let total = without + with + span as f64 * self.crossover_rate;
+                let total = without + with + span as i64 as f64 * self.crossover_rate;
                 if total <= 0.0 || hazard >= total * (step.until - self.time) {
                     hazard -= if total > 0.0 { total * (step.until - self.time) } else { 0.0 };
                     self.time = step.until;
@@ -161,6 +161,7 @@ impl<'a> Process<'a> {
     }
 
     /// An empty lineage. A new one has room for as many segments as most will hold.
+    #[inline(always)]
     fn fresh(&mut self) -> Lineage {
         let mut lineage = self.spare.pop().unwrap_or_else(|| Lineage::with_capacity(64));
         lineage.clear();
@@ -168,14 +169,12 @@ impl<'a> Process<'a> {
     }
 
     pub fn coalesce(&mut self, class: usize) {
-        let mut merged = self.fresh();
         let pool = &mut self.pools[class];
         let mut other = pool.take(self.rng.random_range(0..pool.len() as u32) as usize);
         let index = self.rng.random_range(0..pool.len() as u32) as usize;
         let lineage = pool.lineage(index);
-        self.genealogy.merge(&mut other, lineage, self.time, &mut merged, self.rng);
+        self.genealogy.merge(&mut other, lineage, self.time, self.rng);
         self.spare.push(other);
-        self.spare.push(std::mem::replace(lineage, merged));
         self.settle(index, class);
     }
 
@@ -228,6 +227,7 @@ impl<'a> Process<'a> {
         }
     }
 
+    #[inline(always)]
     pub fn admit(&mut self, lineage: Lineage, class: usize) {
         if lineage.is_empty() {
             self.spare.push(lineage);
@@ -238,6 +238,7 @@ impl<'a> Process<'a> {
     }
 }
 
+#[inline(always)]
 fn hull(lineage: &Lineage, site: Option<i64>) -> (i64, i64) {
     let (left, right) = (i64::from(lineage[0].left), i64::from(lineage[lineage.len() - 1].right));
     site.map_or((left, right), |site| (left.min(site), right.max(site)))

@@ -16,6 +16,18 @@ pub(super) struct Segment {
     pub node: u32,
 }
 
+/// Adds later segments to a lineage, and rejoins what a crossover had split.
+#[inline(always)]
+fn append(lineage: &mut Vec<Segment>, mut later: &[Segment]) {
+    if let (Some(last), Some(next)) = (lineage.last_mut(), later.first())
+        && (last.right, last.node) == (next.left, next.node)
+    {
+        last.right = next.right;
+        later = &later[1..];
+    }
+    lineage.extend_from_slice(later);
+}
+
 #[derive(Clone, Copy, Debug)]
 struct Node {
     time: f64,
@@ -36,6 +48,8 @@ pub struct Genealogy {
     /// Mutations fall as one Poisson process over branch area: the mean area between them, and that left to the next.
     mean_area: f64,
     area_left: f64,
+    /// Scratch space.
+    merged: Vec<Segment>,
 }
 
 impl Genealogy {
@@ -43,11 +57,36 @@ impl Genealogy {
         let mean_area = 1.0 / mutation_rate;
         let nodes = vec![Node { time: 0.0, descendants: 1, children: [0; 2] }; haplotypes];
         let area_left = mean_area * rng.sample::<f64, _>(Exp1);
-        Self { haplotypes, landscape, nodes, roots: Vec::new(), mutations: Vec::new(), mean_area, area_left }
+        Self {
+            haplotypes,
+            landscape,
+            nodes,
+            roots: Vec::new(),
+            mutations: Vec::new(),
+            mean_area,
+            area_left,
+            merged: Vec::new(),
+        }
     }
 
-    /// Writes to an empty `out` the material of the common ancestor of two lineages, less what has reached its root.
-    pub(super) fn merge<'a>(
+    /// Leaves in `b` the material of the common ancestor of two lineages, less what has reached its root, and spoils `a`.
+    #[inline(always)]
+    pub(super) fn merge(&mut self, a: &mut Vec<Segment>, b: &mut Vec<Segment>, time: f64, rng: &mut Stream) {
+        // Most pairs lie apart, and the later then only follows the earlier.
+        let a_first = a[a.len() - 1].right <= b[0].left;
+        if a_first | (b[b.len() - 1].right <= a[0].left) {
+            if a_first {
+                std::mem::swap(a, b);
+            }
+            return append(b, a);
+        }
+        let mut out = std::mem::take(&mut self.merged);
+        out.clear();
+        self.interleave(a, b, time, &mut out, rng);
+        self.merged = std::mem::replace(b, out);
+    }
+
+    fn interleave<'a>(
         &mut self,
         mut a: &'a mut [Segment],
         mut b: &'a mut [Segment],
@@ -85,16 +124,10 @@ impl Genealogy {
             a[0].left = end;
             a = &mut a[usize::from(end == first.right)..];
         }
-        let mut rest: &[Segment] = if a.is_empty() { b } else { a };
-        if let (Some(last), Some(next)) = (out.last_mut(), rest.first())
-            && (last.right, last.node) == (next.left, next.node)
-        {
-            last.right = next.right;
-            rest = &rest[1..];
-        }
-        out.extend_from_slice(rest);
+        append(out, if a.is_empty() { b } else { a });
     }
 
+    #[inline(always)]
     fn coalesce(
         &mut self,
         left: u32,
@@ -129,23 +162,31 @@ impl Genealogy {
 
     /// The sampled haplotypes under infinite sites; allele 1 is derived.
     pub fn haplotypes(&self) -> Haplotypes {
-        let (mut haplotypes, mut stack) = (Haplotypes::new(self.haplotypes), Vec::new());
-        let width = haplotypes.width();
         // For a small sample, one pass that gives every node its set is quicker than a walk below each mutation.
-        if width <= 4 && self.nodes.len() < 1 << 20 {
-            let mut sets = vec![[0u64; 4]; self.nodes.len()];
-            for (index, node) in self.nodes.iter().enumerate() {
-                let [left, right] = node.children.map(|child| sets[child as usize]);
-                match index < self.haplotypes {
-                    true => bits::set(&mut sets[index], index),
-                    false => sets[index] = std::array::from_fn(|word| left[word] | right[word]),
-                }
-            }
-            self.mutations
-                .iter()
-                .for_each(|&(position, node)| haplotypes.push(position).copy_from_slice(&sets[node as usize][..width]));
-            return haplotypes;
+        match bits::words(self.haplotypes) {
+            1..=2 if self.nodes.len() < 1 << 21 => self.haplotypes_by_sets::<2>(),
+            3..=4 if self.nodes.len() < 1 << 20 => self.haplotypes_by_sets::<4>(),
+            _ => self.haplotypes_by_walks(),
         }
+    }
+
+    fn haplotypes_by_sets<const WORDS: usize>(&self) -> Haplotypes {
+        let mut sets = vec![[0u64; WORDS]; self.nodes.len()];
+        (0..self.haplotypes).for_each(|leaf| bits::set(&mut sets[leaf], leaf));
+        for (index, node) in self.nodes.iter().enumerate().skip(self.haplotypes) {
+            let [left, right] = node.children.map(|child| sets[child as usize]);
+            sets[index] = std::array::from_fn(|word| left[word] | right[word]);
+        }
+        let mut haplotypes = Haplotypes::new(self.haplotypes);
+        for &(position, node) in &self.mutations {
+            haplotypes.push(position).iter_mut().zip(sets[node as usize]).for_each(|(to, from)| *to = from);
+        }
+        haplotypes
+    }
+
+    fn haplotypes_by_walks(&self) -> Haplotypes {
+        let mut haplotypes = Haplotypes::new(self.haplotypes);
+        let mut stack = Vec::new();
         for &(position, node) in &self.mutations {
             let row = haplotypes.push(position);
             stack.push(node);

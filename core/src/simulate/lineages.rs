@@ -21,6 +21,7 @@ impl Pool {
         self.tree.get(1).copied().unwrap_or(0)
     }
 
+    #[inline(always)]
     pub fn push(&mut self, lineage: Lineage, span: u64) {
         if 2 * self.len() >= self.tree.len() {
             self.tree = vec![0; (4 * self.len()).max(128)];
@@ -33,15 +34,18 @@ impl Pool {
     }
 
     /// A lineage to change in place. [`Self::set_span`] must follow.
+    #[inline(always)]
     pub fn lineage(&mut self, index: usize) -> &mut Lineage {
         &mut self.lineages[index].0
     }
 
+    #[inline(always)]
     pub fn set_span(&mut self, index: usize, span: u64) {
         let before = std::mem::replace(&mut self.lineages[index].1, span);
         self.add(index, span.wrapping_sub(before));
     }
 
+    #[inline(always)]
     pub fn take(&mut self, index: usize) -> Lineage {
         let last_span = self.lineages[self.len() - 1].1;
         let (lineage, span) = self.lineages.swap_remove(index);
@@ -51,6 +55,7 @@ impl Pool {
     }
 
     /// With all spans laid end to end: the lineage under `offset`, and how far into its span that is.
+    #[inline(always)]
     pub fn locate(&self, mut offset: u64) -> (usize, u64) {
         let (mut node, leaves) = (1, self.tree.len() / 2);
         for _ in 0..leaves.ilog2() {
@@ -67,6 +72,7 @@ impl Pool {
         self.lineages.drain(..).map(|(lineage, _)| lineage)
     }
 
+    #[inline(always)]
     fn add(&mut self, index: usize, change: u64) {
         let mut node = self.tree.len() / 2 + index;
         while node > 0 {
