@@ -107,19 +107,28 @@ def with_asmc(root: str) -> float:
 
 
 def with_duckdb(lake: str, query: str) -> float:
-    """The lake's own views. These scores have no ties, so `best` is DuckDB's arg_max."""
+    """The same pivot of the lake's `signals`."""
     import duckdb
 
-    connection, sql = duckdb.connect(config={"threads": 2}), Path(__file__).parents[2] / "sql"
+    signals = {"p_sweep": "sweeps", "tsel_score": "tsel", "max_fst": "fst", "max_log10_bf": "env", "max_xtx": "xtx"}
+    columns = [
+        f"max(CASE WHEN signal = '{signal}' THEN {source} END) AS {name}{suffix}"
+        for name, signal in signals.items()
+        for source, suffix in (("value", ""), ("p_rank", "_rank"))
+    ]
+    connection = duckdb.connect(config={"threads": 2})
     started = time.perf_counter()
-    for table in ("fst", "xtx", "bayes_factors", "tsel", "sweeps"):
-        connection.read_parquet(f"{lake}/results/{table}/*.parquet").create_view(table)
+    connection.read_parquet(f"{lake}/results/signals/*.parquet").create_view("signals")
     connection.sql(
         "SELECT unnest(populations) AS population FROM read_json($path)", params={"path": f"{lake}/lake.json"}
     ).create("populations")
-    connection.sql("CREATE MACRO best(value, score, pos) AS arg_max(value, score)")
-    for view in ("within_segments", "between_segments", "evidence"):
-        connection.sql((sql / f"{view}.sql").read_text()).create_view(view)
+    connection.sql(
+        f"SELECT population, chrom, bin, {', '.join(columns)}, "
+        "max(CASE WHEN signal = 'sweeps' THEN label END) AS sweep_class "
+        "FROM (SELECT * FROM signals WHERE population IS NOT NULL UNION ALL "
+        "SELECT s.* REPLACE (p.population AS population) FROM populations AS p, signals AS s "
+        "WHERE s.population IS NULL) GROUP BY ALL"
+    ).create_view("evidence")
     answer = connection.sql(query).fetchall()[0]
     seconds = time.perf_counter() - started
     np.save("answer.npy", np.array(answer, float))

@@ -25,30 +25,25 @@ def sizes() -> None:
         line(*shape[:2], f"{sites:,}", *costs, *(f"{size / 1e6:.1f} MB" for size in stored))
 
 
-def add_random_calls(lake: str) -> None:
-    """Gives each population random rows of `sweeps` and `tsel`, as many as a scan would, in place of hours of work."""
+def add_random_signals(lake: str) -> None:
+    """Gives each population random signals `sweeps` and `tsel` in every segment, in place of hours of work."""
     manifest = json.loads(Path(lake, "lake.json").read_text())
-    sites = f"(SELECT site, chrom, pos, bin FROM '{lake}/sites/*.parquet')"
-    tables = {
-        "sweeps": "site, chrom, pos, bin, CASE WHEN p > 0.5 THEN ['hard', 'soft'][1 + bin % 2] ELSE 'neutral' END AS class, "
-        "1 - p AS p_neutral, p / 2 AS p_hard, p / 2 AS p_soft, p AS p_sweep, ln(p / (1 - p)) AS log_odds, 'default' AS run "
-        f"FROM (SELECT *, 1e-9 + 0.999 * random() ** 1000 AS p FROM {sites} WHERE site % 5 = 0)",
-        "tsel": "chrom, bin * 10000 + 1 AS start_pos, bin * 10000 + 10000 AS end_pos, bin, 1 / u AS score, u AS p_rank, "
-        "u < 0.01 AS outlier, 'shallow' AS direction, u AS level, 'mean' AS feature, 'default' AS run "
-        f"FROM (SELECT *, 1e-9 + random() AS u FROM {sites} WHERE pos % 10000 = 100)",
-    }
-    for table, columns in tables.items():
-        Path(lake, "results", table).mkdir()
+    like = next(result for result in manifest["results"] if result["analysis"] == "fst")
+    duckdb.sql(f"CREATE OR REPLACE TABLE segments AS SELECT DISTINCT chrom, bin FROM '{lake}/sites/*.parquet'")
+    for analysis, signal, column in (("classify", "sweeps", "p_sweep"), ("tsel", "tsel", "tsel_score")):
         for population in manifest["populations"]:
-            file = f"results/{table}/{population}.parquet"
-            duckdb.sql(f"COPY (SELECT '{population}' AS population, {columns}) TO '{lake}/{file}' (COMPRESSION zstd)")
-            made = {
-                "analysis": table.replace("sweeps", "classify"),
-                "population": population,
-                "files": [file],
-                "data": "",
-            }
-            manifest["results"].append(manifest["results"][0] | made)
+            file = f"results/signals/{signal}-{population}.parquet"
+            rows = (
+                f"SELECT '{signal}' AS signal, '{population}' AS population, chrom, bin, bin * 10000 + 1 AS pos, "
+                "1 - u AS value, -ln(u) AS score, "
+                "CASE WHEN u < 0.01 THEN ['hard', 'soft'][1 + bin % 2] ELSE 'neutral' END AS label, u AS p_rank, "
+                "u < 0.01 AS flagged, 'default' AS run "
+                "FROM (SELECT *, 1e-9 + random() AS u FROM segments) ORDER BY chrom, bin"
+            )
+            duckdb.sql(f"COPY ({rows}) TO '{lake}/{file}' (COMPRESSION zstd, ROW_GROUP_SIZE 65536)")
+            kind = like["signals"][0] | {"name": signal, "table": signal, "evidence": column, "compares": False}
+            made = {"analysis": analysis, "population": population, "files": [file], "data": "", "signals": [kind]}
+            manifest["results"].append(like | made)
     Path(lake, "lake.json").write_text(json.dumps(manifest))
 
 
@@ -59,7 +54,7 @@ def ten_million() -> None:
     line("import", afresh("ten", f"import {inputs.ten_million()} --threads 2"))
     for command in ("fst", "env --covariates ten.tsv"):
         line(command.split()[0], run(f"sweeplake -q --lake ten --threads 2 {command}"))
-    add_random_calls("ten")
+    add_random_signals("ten")
     print()
     evidence("ten")
 
