@@ -4,11 +4,11 @@ use std::hint::black_box;
 
 use criterion::{Criterion, criterion_group, criterion_main};
 use nalgebra::DMatrix;
-use sweeplake::method::bayenv::{Model, Workspace};
+use sweeplake::method::bayenv::{Counts, Model};
 use sweeplake::method::trendsetter::StatisticSet;
 use sweeplake::method::tsel::Hmm;
 use sweeplake::simulate::scenario::{Class, Scenario};
-use sweeplake_core::kernel::lanes::{F32x16, F64x8};
+use sweeplake_core::kernel::lanes::F32x16;
 use sweeplake_core::kernel::smc::{self, Bin, LANES};
 use sweeplake_core::kernel::{Isa, bits, calls, reference, tilted};
 use sweeplake_core::method::ehh::{Phase, ihs};
@@ -53,13 +53,15 @@ fn hmm(criterion: &mut Criterion) {
 }
 
 fn bayenv(criterion: &mut Criterion) {
-    let [mean, variance, y, n] = [0.3, 0.01, 9.0, 40.0].map(F64x8::splat);
+    let mut sample = tilted::Binomial::EMPTY;
+    (0..16).for_each(|lane| sample.set(lane, 9.0, 40.0));
+    let [centre, slope, precision] = [0.0, 7.5, 100.0].map(F32x16::splat);
     let (mut stages, mut out) = (tilted::Stages::default(), Vec::new());
-    let plain = || [(); 8].map(|()| reference::tilted_moments(black_box(0.3), 0.01, 9.0, 40.0));
+    let plain = || [(); 16].map(|()| reference::tilted_moments(black_box(0.3), 0.01, 9.0, 40.0));
     beside_twin(
         criterion,
-        "tilted moments of 8 populations",
-        || tilted::moments(black_box(&[tilted::Tilted { mean, variance, y, n }]), &mut stages, &mut out),
+        "tilted moments of 16 densities",
+        || tilted::moments(black_box(&[tilted::Tilted { sample, centre, slope, precision }]), &mut stages, &mut out),
         plain,
     );
 
@@ -67,9 +69,10 @@ fn bayenv(criterion: &mut Criterion) {
     for period in [3, 7, 20] {
         model.add_covariate("x", &(0..20).map(|k| f64::from(k % period)).collect::<Vec<_>>(), 0.1).unwrap();
     }
-    let (counts, mut work): (Vec<(u32, u32)>, _) = ((0..20).map(|k| (k * 7 % 19, 40)).collect(), Workspace::default());
-    criterion.bench_function("one SNP, 20 populations, 3 covariates", |bencher| {
-        bencher.iter(|| model.score(black_box(&counts), &mut work))
+    let snps: Vec<Vec<(u32, u32)>> = (0..128).map(|snp| (0..20).map(|k| ((k * 7 + snp) % 19, 40)).collect()).collect();
+    let snps: Vec<&Counts> = snps.iter().map(Vec::as_slice).collect();
+    criterion.bench_function("128 SNPs, 20 populations, 3 covariates", |bencher| {
+        bencher.iter(|| model.scores(black_box(&snps)))
     });
 }
 

@@ -1,6 +1,7 @@
 """The experiments of Coop et al. (2010). The paper's are on human data; these are on a simulated chain of continents."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -111,35 +112,49 @@ def distance(lake: str, run: str, truth: Array) -> float:
     return float(np.sqrt(np.sum(np.log(np.linalg.eigvals(np.linalg.solve(truth, omega)).real) ** 2)))
 
 
+def against_default(lake: str, run: str, holds: Callable[[str, Array], bool]) -> None:
+    """A run's log10 Bayes factors less those of the default run. `holds` is given a band, and its gaps' sizes."""
+    header("method", "log10 BF", "values", "mean difference", "median size", "largest", "marked converged")
+    for name, band in {"below 1": "< 1", "1 to 2": "BETWEEN 1 AND 2", "above 2": "> 2"}.items():
+        query = (
+            "SELECT b.log10_bf - a.log10_bf AS d, b.converged FROM bayes_factors AS a JOIN bayes_factors AS b "
+            f"USING (site, covariate) WHERE a.run = 'default' AND b.run = '{run}' AND a.log10_bf {band}"
+        )
+        found = rows("--lake", lake, "sql", query)
+        gaps = np.array([float(row["d"]) for row in found])
+        converged = np.mean([row["converged"] == "true" for row in found])
+        sizes = (f"{np.median(abs(gaps)):.3f}", f"{abs(gaps).max():.2f}")
+        line(run, name, len(gaps), f"{gaps.mean():+.3f}", *sizes, f"{converged:.0%}", holds=holds(name, abs(gaps)))
+
+
 @case
-def chain_and_probe() -> None:
-    """MCMC at 100,000 iterations, and the probe, against the default: 3,000 SNPs, a tenth with an effect of 0.1."""
+def probe() -> None:
+    """The probe against the default: 300 SNPs in 120 populations, a tenth with an effect of one of 20 covariates."""
+    rng, truth = np.random.default_rng(5), covariance(120)
+    covariates = {f"c{index}": rng.normal(size=len(truth)) for index in range(20)}
+    write_covariates("twenty.tsv", covariates)
+    frequencies = from_the_model(300, truth, rng)
+    frequencies[::10] += np.linspace(0.01, 0.06, 30)[:, None] * covariates["c0"]
+    store("probed", frequencies, rng)
+    np.savetxt("omega.txt", truth)
+    command = f"--lake probed env --covariates twenty.tsv --omega omega.txt {PRIOR}".split()
+    print(f"{timed(*command):.1f} s, and {timed(*command, '--probe', '--run', 'probe'):.1f} s with the probe\n")
+    against_default("probed", "probe", lambda _, gaps: bool(gaps.max() < 0.05))
+
+
+@case
+def chain() -> None:
+    """MCMC at 100,000 iterations against the default: 3,000 SNPs, a tenth with an effect of 0.1."""
     rng, truth = np.random.default_rng(3), covariance(POPULATIONS)
     rain, frequencies = climate(rng)["rain"], from_the_model(3000, truth, rng)
     store("neutral", frequencies, rng)
     frequencies[::10] += 0.1 * (rain - rain.mean()) / rain.std(ddof=1)
     store("spiked", frequencies, rng)
     np.savetxt("omega.txt", truth)
-    for run, method in {"default": "", "mcmc": "--method mcmc", "probe": "--probe"}.items():
+    for run, method in {"default": "", "mcmc": "--method mcmc"}.items():
         options = f"--omega omega.txt {PRIOR} --run {run} {method}"
         sweeplake(*f"--lake spiked env --covariates climate.tsv {options}".split())
-    header("method", "log10 BF", "values", "mean difference", "median size", "largest", "marked converged")
-    for run in ("mcmc", "probe"):
-        for name, band in {"below 1": "< 1", "1 to 2": "BETWEEN 1 AND 2", "above 2": "> 2"}.items():
-            query = (
-                "SELECT b.log10_bf - a.log10_bf AS d, b.converged FROM bayes_factors AS a JOIN bayes_factors AS b "
-                f"USING (site, covariate) WHERE a.run = 'default' AND b.run = '{run}' AND a.log10_bf {band}"
-            )
-            found = rows("--lake", "spiked", "sql", query)
-            gaps, converged = (
-                np.array([float(row["d"]) for row in found]),
-                [row["converged"] == "true" for row in found],
-            )
-            typical, largest = np.median(abs(gaps)), abs(gaps).max()
-            cells = (len(gaps), f"{gaps.mean():+.3f}", f"{typical:.3f}", f"{largest:.2f}", f"{np.mean(converged):.0%}")
-            line(
-                run, name, *cells, holds=bool(largest < 0.05 if run == "probe" else name != "below 1" or typical < 0.02)
-            )
+    against_default("spiked", "mcmc", lambda band, gaps: band != "below 1" or bool(np.median(gaps) < 0.02))
     print()
     header("fit of the covariance to the neutral SNPs", "distance from the truth", "converged")
     for run in ("ep", "mcmc"):
@@ -160,16 +175,16 @@ def many() -> None:
     store("full", from_the_model(10_000, covariance(200), rng), rng)
     for name, lake, options, size in (
         ("2,000 SNPs, 100 covariates", "twenty", "--covariates many.tsv", POPULATIONS),
-        ("the same with --probe", "twenty", "--covariates many.tsv --probe", POPULATIONS),
         ("600 SNPs, 200 populations, with the fit of the covariance", "wide", "--covariates wide.tsv", 200),
         ("the same for 10,000 SNPs", "full", "--covariates wide.tsv", 200),
     ):
         seconds = timed("--lake", lake, "env", *options.split())
         failed = number(lake, "SELECT count(*) FROM bayes_factors WHERE NOT converged")
+        mean = number(lake, "SELECT avg(xtx) FROM xtx") / size
         line(
             name,
             f"{seconds:.1f}",
-            f"{number(lake, 'SELECT avg(xtx) FROM xtx') / size:.2f}",
+            f"{mean:.2f}",
             int(failed),
-            holds=failed == 0,
+            holds=failed == 0 and abs(mean - 1) < 0.03,
         )

@@ -1,4 +1,4 @@
-//! The options of `env`: the Markov chain, the probe, priors, pools, controls and panels; and `power`.
+//! The options of `env`: the Markov chain, priors, pools, controls and panels; and `power`.
 
 mod significance;
 
@@ -114,13 +114,6 @@ fn both_methods_follow_the_priors_and_agree_on_the_effect() {
 }
 
 #[test]
-fn a_probe_stays_close_to_the_refit() {
-    let bench = reference_lake(&[("refit", ""), ("probe", "--probe")]);
-    let largest = gap(&bench, "bayes_factors", "log10_bf", ["refit", "probe"], "max(d)");
-    assert!(largest > 0.0 && largest < 0.03, "{largest}");
-}
-
-#[test]
 fn a_sampled_omega_is_the_fitted_one_and_a_heavy_prior_holds_both() {
     let snps = draw(&stepping_stones(5), 1500, 80, None);
     let snps: Vec<&Counts> = snps.iter().map(Vec::as_slice).collect();
@@ -217,7 +210,7 @@ fn power_is_alpha_with_no_effect_and_grows_with_it() {
 }
 
 #[test]
-fn two_hundred_populations_converge() {
+fn two_hundred_populations_converge_and_a_probe_stays_close() {
     let omega = stepping_stones(200);
     let bench = lake_of(&draw(&omega, 12, 20, None));
     bench.write(
@@ -227,7 +220,10 @@ fn two_hundred_populations_converge() {
             .map(|row| row.iter().map(|x| format!("{x:e} ")).collect::<String>() + "\n")
             .collect::<String>(),
     );
+    bench.sh("env --omega omega --covariates places.tsv --probe --run probe");
     bench.sh("env --omega omega --covariates places.tsv");
+    let largest = gap(&bench, "bayes_factors", "log10_bf", ["default", "probe"], "max(d)");
+    assert!(largest > 0.0 && largest < 0.03, "{largest}");
     assert_close(bench.number("SELECT avg(xtx) FROM xtx WHERE converged"), 200.0, 12.0);
     assert_eq!(bench.number("SELECT count(*) FROM bayes_factors WHERE NOT converged"), 0.0);
 }

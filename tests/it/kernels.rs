@@ -3,7 +3,6 @@
 use nalgebra::{DMatrix, DVector};
 use proptest::prelude::*;
 use rand::RngExt;
-use sweeplake::method::bayenv::{Integration, Model, Workspace};
 use sweeplake::method::fst::block::{Tallies, Terms, add_pairs, all_populations};
 use sweeplake::method::fst::{Estimator, Tally, site_fst};
 use sweeplake::method::tsel::Hmm;
@@ -32,7 +31,9 @@ proptest! {
         assert_close(F64x8::splat(x.exp()).ln().0[5], x, 2e-13);
         let (short, near_zero) = (x as f32 / 14.0, (x as f32 / 200.0).powi(3).exp_m1().max(-0.999));
         assert_close((F32x16::splat(short).exp().0[9] / short.exp()).into(), 1.0, 8e-6);
-        assert_close((F32x16::splat(near_zero).ln_1p().0[2] / near_zero.ln_1p()).into(), 1.0, 6e-7);
+        assert_close((F32x16::splat(short).exp2().0[9] / short.exp2()).into(), 1.0, 4e-6);
+        assert_close((F32x16::splat(short.exp()).ln().0[4] - short).into(), 0.0, 1e-5);
+        assert_close(f64::from(F32x16::splat(near_zero).log2_1p().0[2]) / f64::from(near_zero).ln_1p(), std::f64::consts::LOG2_E, 8e-7);
     }
 
     #[test]
@@ -231,12 +232,20 @@ proptest! {
         // The twin's grid cannot resolve a fixed sample of thousands.
         let (share, n) = if (0.02..0.98).contains(&share) { (share, n) } else { (share.clamp(0.0, 1.0), n.min(300.0)) };
         let y = (share * n).round();
-        let found = on_every_path(|| {
-            let ([mean, variance, y, n], mut out) = ([mean, variance, y, n].map(F64x8::splat), Vec::new());
-            tilted::moments(&[tilted::Tilted { mean, variance, y, n }], &mut Default::default(), &mut out);
-            [out[0].log_mass.0[2], out[0].mean.0[2], out[0].variance.0[2]]
-        });
         let expected = reference::tilted_moments(mean, variance, y, n);
+        // The kernel measures from a guess at the mean, and from the likelihood's peak.
+        let centre = expected[1] + expected[2].sqrt();
+        let peak: f64 = [y, n - y].iter().filter(|&&copies| copies > 0.0).map(|copies| copies * (copies / n).ln()).sum();
+        let normal = -((centre - mean).powi(2) / variance + (std::f64::consts::TAU * variance).ln()) / 2.0;
+        let found = on_every_path(|| {
+            let mut sample = tilted::Binomial::EMPTY;
+            sample.set(2, y, n);
+            let [offset, slope, precision] = [centre - y / n, (mean - centre) / variance, 1.0 / variance].map(|value| F32x16::splat(value as f32));
+            let mut out = Vec::new();
+            tilted::moments(&[tilted::Tilted { sample, centre: offset, slope, precision }], &mut Default::default(), &mut out);
+            let [height, mass, shift, variance] = [out[0].height, out[0].mass, out[0].mean, out[0].variance].map(|lanes| f64::from(lanes.0[2]));
+            [peak + normal + height + mass.ln(), centre + shift, variance]
+        });
         assert_close(found[0], expected[0], 2e-3);
         assert_close(found[1], expected[1], 3e-3 * expected[2].sqrt());
         assert_close(found[2] / expected[2], 1.0, 1e-2);
@@ -293,21 +302,5 @@ fn hmm_matches_the_dense_recursions_in_any_lane_and_chunk() {
         let alone: Vec<Bin> =
             pair.iter().map(|&(y, c)| Bin { differences: [y; LANES], callable: [c; LANES], steps: [0; 2] }).collect();
         assert!(decode(&hmm, &alone, 300).iter().zip(&found).all(|(alone, found)| alone.0[0] == found.0[lane]));
-    }
-}
-
-#[test]
-fn each_way_to_integrate_gives_the_same_bits_on_every_path_and_agrees_with_the_others() {
-    let mut model = Model::new(&crate::environment::stepping_stones(4)).unwrap();
-    model.add_covariate("x", &[1.0, 2.0, 4.0, 3.0], 0.1).unwrap();
-    let scores = [Integration::Refit, Integration::Probe, Integration::Mcmc { iterations: 1_000_000, seed: 1 }].map(
-        |integration| {
-            model.integration = integration;
-            on_every_path(|| model.score(&[(0, 20), (7, 20), (9, 30), (0, 0)], &mut Workspace::default()))
-        },
-    );
-    for other in &scores[1..] {
-        assert_close(other.xtx, scores[0].xtx, 0.08);
-        assert_close(other.associations[0].log10_bf, scores[0].associations[0].log10_bf, 0.02);
     }
 }

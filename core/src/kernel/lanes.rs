@@ -177,6 +177,39 @@ impl F32x16 {
         halves
     }
 
+    #[inline(always)]
+    pub fn sqrt(self) -> Self {
+        self.map(f32::sqrt)
+    }
+
+    #[inline(always)]
+    pub fn abs(self) -> Self {
+        self.map(f32::abs)
+    }
+
+    /// `positive` in the lanes where this is, and `other` in the rest.
+    #[inline(always)]
+    pub fn pick(self, positive: Self, other: Self) -> Self {
+        let mut picked = Self::splat(0.0);
+        for lane in 0..16 {
+            picked.0[lane] = std::hint::select_unpredictable(self.0[lane] > 0.0, positive.0[lane], other.0[lane]);
+        }
+        picked
+    }
+
+    #[inline(always)]
+    pub fn any_positive(self) -> bool {
+        self.0.iter().fold(false, |any, &x| any | (x > 0.0))
+    }
+
+    /// ln x for positive normal x.
+    #[inline(always)]
+    pub fn ln(self) -> Self {
+        let exponent = self.map(|x| ((x.to_bits() >> 23).cast_signed() - 127) as f32);
+        let mantissa = self.map(|x| f32::from_bits(x.to_bits() & ((1 << 23) - 1) | 1f32.to_bits()));
+        (exponent + (mantissa - 1.0).log2_1p()) * std::f32::consts::LN_2
+    }
+
     /// e^x to about 5e-6, saturating outside ±50, by the method of [`F64x8::exp`].
     #[inline(always)]
     pub fn exp(self) -> Self {
@@ -189,19 +222,29 @@ impl F32x16 {
         series * shifted.map(|k| f32::from_bits(k.to_bits().wrapping_add(127) << 23))
     }
 
-    /// ln(1 + x) to a relative 3e-7, by the method of [`F64x8::ln`]. Below −1 + 1e-7 it saturates.
+    /// 2^x to about 3e-6, for x up to 127. It saturates below −72.
     #[inline(always)]
-    pub fn ln_1p(self) -> Self {
-        const ROOT_HALF: i32 = std::f32::consts::FRAC_1_SQRT_2.to_bits().cast_signed();
-        let x = self.max(Self::splat(f32::EPSILON - 1.0));
-        let exponent =
-            (x + 1.0).map(|y| f32::from_bits(((y.to_bits().cast_signed() - ROOT_HALF) & (-1 << 23)).cast_unsigned()));
-        let k = exponent.map(|k| (k.to_bits().cast_signed() >> 23) as f32);
-        // m − 1 = x 2^−k + (2^−k − 1), which keeps the digits of a small x.
-        let scale = exponent.map(|k| f32::from_bits(1f32.to_bits().wrapping_sub(k.to_bits())));
-        let f = x * scale + (scale - 1.0);
-        let s = f / (f + 2.0);
+    pub fn exp2(self) -> Self {
+        const ROUND: f32 = 12_582_912.0;
+        let x = self.max(Self::splat(-72.0));
+        let shifted = x + ROUND;
+        let r = x - (shifted - ROUND);
+        let r2 = r * r;
+        let series = (r * 0.693_121_8 + 0.999_999_3) + r2 * ((r * 0.055_917_92 + 0.240_247_45) + r2 * 0.009_570_12);
+        series.zip(shifted, |series, k| f32::from_bits(series.to_bits().wrapping_add(k.to_bits() << 23)))
+    }
+
+    /// log₂(1 + x) to a relative 3e-7, for x > −1, by the method of [`F64x8::ln`].
+    #[inline(always)]
+    pub fn log2_1p(self) -> Self {
+        const ROOT_HALF: u32 = std::f32::consts::FRAC_1_SQRT_2.to_bits();
+        let y = self + 1.0;
+        let exponent = y.map(|y| f32::from_bits(y.to_bits().wrapping_sub(ROOT_HALF) & !((1 << 23) - 1)));
+        let power = exponent.map(|k| f32::from_bits(k.to_bits().wrapping_add(1f32.to_bits())));
+        // This numerator keeps the digits of a small x.
+        let s = (self - (power - 1.0)) / (y + power);
         let s2 = s * s;
-        k * std::f32::consts::LN_2 + s * ((s2 * (2.0 / 3.0) + 2.0) + s2 * s2 * (s2 * (2.0 / 7.0) + 0.4))
+        let k = exponent.map(|k| (k.to_bits().cast_signed() >> 23) as f32);
+        k + s * ((s2 * 0.595_788_5 + 0.961_588_16) * s2 + 2.885_390_4)
     }
 }

@@ -9,6 +9,7 @@ pub mod bits;
 pub mod calls;
 pub mod carriers;
 pub mod chains;
+pub mod cholesky;
 pub mod codes;
 pub mod dense;
 pub mod dispatch;

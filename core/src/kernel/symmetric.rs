@@ -44,6 +44,10 @@ impl Symmetric {
         Self { blocks, tiles: (0..blocks).flat_map(|i| (0..=i).map(move |j| (i, j))).map(tile).collect() }
     }
 
+    pub fn size(&self) -> usize {
+        8 * self.blocks
+    }
+
     #[inline(always)]
     pub fn get(&self, i: usize, j: usize) -> f64 {
         let (i, j) = (i.max(j), i.min(j));
@@ -53,6 +57,13 @@ impl Symmetric {
     #[inline(always)]
     pub fn add_to_diagonal(&mut self, k: usize, value: f64) {
         self.tiles[start(k / 8) + k / 8][k % 8].0[k % 8] += value;
+    }
+
+    /// Adds to four entries from a column that is a multiple of 4, and not to their mirror images.
+    #[inline(always)]
+    pub fn add_to_row(&mut self, i: usize, j: usize, values: [f64; 4]) {
+        let entries = &mut self.tiles[start(i / 8) + j / 8][i % 8].0[j % 8..][..4];
+        entries.iter_mut().zip(values).for_each(|(entry, value)| *entry += value);
     }
 
     #[inline(always)]

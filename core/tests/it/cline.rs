@@ -4,7 +4,7 @@ use nalgebra::DMatrix;
 use rand::RngExt;
 use rand_distr::{Binomial, StandardNormal};
 use sweeplake_core::kernel::random::{Stream, stream};
-use sweeplake_core::method::bayenv::{Assumptions, Counts, Model, Workspace, is_polymorphic};
+use sweeplake_core::method::bayenv::{Assumptions, Counts, Model, is_polymorphic};
 use sweeplake_core::method::cline::{Fit, PValues, Place, fit, is_common};
 
 type Snp = Vec<(u32, u32)>;
@@ -233,7 +233,7 @@ fn bayes_factors_under_a_wide_prior_match_quadrature() {
             assert!(is_polymorphic(&snp));
             let [with, without] = [&effects[..], &[0.0]].map(|effects| evidence(&snp, &variances, &covariate, effects));
             let expected = (with / without).log10();
-            let found = model.score(&snp, &mut Workspace::default()).associations[0].log10_bf;
+            let found = model.scores(&[&snp])[0].associations[0].log10_bf;
             println!("{found:.4} {expected:.4}");
             assert!((found - expected).abs() < 0.03, "{snp:?}: {found}, not {expected}");
             largest = largest.max(found);

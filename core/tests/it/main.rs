@@ -1,5 +1,6 @@
 //! The crate's tests, as one binary.
 
+mod bayenv;
 mod cline;
 mod counts;
 mod ehh;

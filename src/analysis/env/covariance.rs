@@ -38,9 +38,9 @@ impl Covariance {
 impl Design {
     pub(super) fn fit_covariances(&self, cx: &Context) -> Result<Vec<Covariance>> {
         let k = cx.selection.populations.len();
-        // For a site: two samples of each panel, the chains' state or the last pass's sites, and its tests. Two matrices for each of 128 blocks.
+        // For a site: two samples of each panel, the chains' state or the last pass's sites, and its tests. Two matrices for each of 64 blocks.
         let site_bytes = k * (16 * self.panel_names().len() + 48) + 16 * self.covariates.len();
-        let blocks = if self.omega.is_none() { 128 } else { 16 };
+        let blocks = if self.omega.is_none() { 64 } else { 16 };
         let bytes = FITTED_SITES as usize * site_bytes + blocks * 16 * k * k;
         cx.session.require_memory("the fit of the covariance", bytes)?;
         let samples = self.sample_sites(cx, if self.omega.is_none() { FITTED_SITES } else { 0 })?;

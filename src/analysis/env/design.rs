@@ -58,7 +58,7 @@ pub struct EnvOptions {
     /// Iterations of the Markov chain, for each site and for the covariance [default: 100000]
     #[arg(long, value_name = "N")]
     pub iterations: Option<usize>,
-    /// For many covariates: refit each only at the sites where a probe shows that it matters
+    /// For many covariates in over 100 populations: refit each only at the sites where a probe shows that it matters
     #[arg(long)]
     pub probe: bool,
     /// The prior on the effect is uniform up to this size, for one standard deviation of a covariate; the paper takes 0.1

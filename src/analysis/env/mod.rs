@@ -3,6 +3,7 @@
 
 mod covariance;
 mod design;
+mod known;
 mod power;
 mod ranks;
 mod sample;
@@ -15,6 +16,7 @@ use serde_json::{Value, json};
 use covariance::Covariance;
 pub(super) use design::Questions;
 pub use design::{Design, EnvMethod, EnvOptions};
+use known::Known;
 pub use power::PowerOptions;
 use scorer::{Frequencies, PanelModel, SCORES, Scorer};
 
@@ -30,7 +32,7 @@ const MAX_POPULATIONS: usize = 500;
 impl Builtin for Design {
     type Options = EnvOptions;
     const INFO: Info = Info {
-        revision: 3,
+        revision: 4,
         study_parameters: &["/covariates", "/assumptions/pool_sizes"],
         method,
         references: &[
@@ -112,25 +114,27 @@ impl Scan for Design {
     }
 
     fn map<'a>(&'a self, cx: &'a Context, fit: &Value) -> Result<Option<Map<'a>>> {
+        let names = self.panel_names();
+        let covariates = self.covariates.len();
         let unfitted = |name: &Option<&str>| PanelModel {
             name: name.map(String::from),
             model: None,
             converged: true,
             tests: None,
+            known: Known::new(cx.selection.populations.len(), covariates, names.len()),
         };
-        let mut panels: Vec<PanelModel> = self.panel_names().iter().map(unfitted).collect();
+        let mut panels: Vec<PanelModel> = names.iter().map(unfitted).collect();
         for fit in Vec::<Covariance>::deserialize(fit)? {
             panels[fit.panel].model = Some(self.model(&fit.matrix(), &self.covariates)?);
             panels[fit.panel].converged = fit.converged;
             panels[fit.panel].tests = fit.tests;
         }
-        let covariates = self.covariates.len();
         let step = match covariates {
             0 => "XtX".into(),
             _ => format!("XtX, and Bayes factors for {}", plural(covariates, "covariate")),
         };
         let scorer = Scorer { frequencies: Frequencies::new(cx.selection, self), panels: panels.into(), covariates };
-        Ok(Some(Map::new(step, Scorer::columns(), Cut::Slices, move || scorer.clone())))
+        Ok(Some(Map::new(step, scorer.columns(), Cut::Slices, move || scorer.clone())))
     }
 
     fn finish(&self, cx: &Context, fit: &Value, mapped: &Spills, out: &mut Output) -> Result<Summary> {

@@ -10,7 +10,6 @@ use crate::engine::Context;
 use crate::method::bayenv::{Counts, is_polymorphic};
 use crate::method::cline::{Place, is_common};
 use crate::session::plural;
-use crate::sites::AlleleCounts;
 use crate::table::{Columns, UNPLACED};
 use crate::{Error, Result};
 use sweeplake_core::kernel::summary::thin;
@@ -64,22 +63,22 @@ impl Design {
     /// Of each panel, at most `limit` polymorphic sites and [`FITTED_SITES`] common ones; `None` if it has neither.
     pub(super) fn sample_sites(&self, cx: &Context, limit: u64) -> Result<Vec<Option<Sample>>> {
         let mut totals = vec![Totals::default(); self.panel_names().len()];
-        self.each_polymorphic(cx, &mut |role, _, _, counts| {
+        self.each_polymorphic(cx, |role, _, _, _, is_common| {
             let total = &mut totals[role.panel];
             total.polymorphic += 1;
             total.controls += u64::from(role.control);
-            total.common += u64::from(role.control && is_common(counts));
+            total.common += u64::from(role.control && is_common);
         })?;
         self.check_lists(cx, &totals)?;
 
         let mut polymorphic: Vec<_> = totals.iter().map(|total| Picker::new(thin(total.controls, limit))).collect();
         let mut common: Vec<_> = totals.iter().map(|total| Picker::new(thin(total.common, FITTED_SITES))).collect();
-        self.each_polymorphic(cx, &mut |role, id, place, counts| {
+        self.each_polymorphic(cx, |role, id, place, counts, is_common| {
             let site = || Site { id, place, counts: counts.to_vec() };
             if role.control {
                 polymorphic[role.panel].offer(site);
             }
-            if role.control && is_common(counts) {
+            if role.control && is_common {
                 common[role.panel].offer(site);
             }
         })?;
@@ -89,13 +88,22 @@ impl Design {
         Ok(samples.zip(totals).map(|(sample, total)| (total.polymorphic > 0).then_some(sample)).collect())
     }
 
-    fn each_polymorphic(&self, cx: &Context, visit: &mut (dyn FnMut(Role, i64, Place, &Counts) + Send)) -> Result<()> {
+    /// `visit` is told a site's role, number, place and counts, and whether it is common.
+    fn each_polymorphic(
+        &self,
+        cx: &Context,
+        mut visit: impl FnMut(Role, i64, Place, &Counts, bool) + Send,
+    ) -> Result<()> {
         let frequencies = Frequencies::new(cx.selection, self);
-        let read = |batch| Ok((frequencies.read(&batch)?.0, frequencies.roles(&batch)?, batch));
-        let columns = [&["site", "id"], AlleleCounts::COLUMNS].concat();
+        let read = |batch| {
+            let counts = frequencies.read(&batch)?.0;
+            let common: Vec<bool> = counts.chunks_exact(frequencies.populations.len()).map(is_common).collect();
+            Ok((counts, common, frequencies.roles(&batch)?, batch))
+        };
+        let columns = [vec!["site"], frequencies.columns()].concat();
         let mut last_chrom = String::new();
         let mut contig = 0;
-        cx.read(&columns, &ProgressBar::hidden(), read, |(counts, roles, batch)| {
+        cx.read(&columns, &ProgressBar::hidden(), read, |(counts, common, roles, batch)| {
             let ids = batch.integers("site")?;
             let chroms = batch.texts("chrom")?;
             let positions = batch.integers("pos")?;
@@ -105,7 +113,7 @@ impl Design {
                     chroms.value(row).clone_into(&mut last_chrom);
                     contig += 1;
                 }
-                visit(roles[row], ids[row], Place { contig, pos: positions[row] }, counts);
+                visit(roles[row], ids[row], Place { contig, pos: positions[row] }, counts, common[row]);
             }
             Ok(())
         })

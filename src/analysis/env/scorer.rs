@@ -1,18 +1,19 @@
 //! The mapper that scores each site.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::HashMap;
 use rayon::prelude::*;
 
 use super::Design;
+use super::known::{Known, Pattern};
 use super::significance::Tests;
 use crate::Result;
 use crate::engine::{Mapper, Selection, SpillWriter};
 use crate::import::typed::SiteList;
-use crate::method::bayenv::{Association, Counts, Model, Scores, Workspace, is_polymorphic, minor_frequency};
+use crate::method::bayenv::{Association, Counts, Model, Scores, is_polymorphic, minor_frequency};
 use crate::method::cline::PValues;
 use crate::sites::{AlleleCounts, Alleles};
 use crate::table::{Columns, Table, UNPLACED, assemble, booleans, floats, integers, texts, value};
@@ -36,7 +37,7 @@ pub(super) struct Frequencies {
     /// Model the first allele, as BayPass and Bayenv do, and not the commonest of the others.
     first_allele: bool,
     /// As in the design's assumptions.
-    parts_per_copy: u32,
+    parts_per_copy: Option<u32>,
     controls: Option<Arc<SiteList>>,
     panels: Option<Arc<SiteList>>,
 }
@@ -48,7 +49,7 @@ pub(super) struct Role {
     pub control: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(super) struct PanelModel {
     pub name: Option<String>,
     /// `None` if it has no polymorphic site.
@@ -56,6 +57,26 @@ pub(super) struct PanelModel {
     /// Whether the fit of its Ω did.
     pub converged: bool,
     pub tests: Option<Tests>,
+    pub known: Known,
+}
+
+impl PanelModel {
+    /// The results for distinct polymorphic counts.
+    fn patterns(&self, counts: &[&Counts]) -> Vec<Arc<Pattern>> {
+        let Some(model) = &self.model else { return Vec::new() };
+        self.known.get(counts, |counts| {
+            let pattern = |(counts, scores): (&&Counts, Scores)| Pattern {
+                minor_frequency: minor_frequency(counts),
+                scores,
+                p_values: self.p_values(counts, false),
+            };
+            counts.par_iter().zip(model.scores(counts)).map(pattern).collect()
+        })
+    }
+
+    fn p_values(&self, counts: &Counts, fitted: bool) -> Option<PValues> {
+        self.tests.as_ref()?.null.test(counts, &self.model.as_ref()?.assumptions, fitted)
+    }
 }
 
 impl Frequencies {
@@ -64,13 +85,26 @@ impl Frequencies {
             populations: selection.populations.clone(),
             all_populations: selection.cohort.populations.len(),
             first_allele: selection.cohort.has_only_counts() && selection.contigs.place(UNPLACED).is_some(),
-            parts_per_copy: design.assumptions.parts_per_copy.unwrap_or(1),
+            parts_per_copy: design.assumptions.parts_per_copy,
             controls: design.controls.clone(),
             panels: design.panels.clone(),
         }
     }
 
+    /// Those that [`Self::roles`] and [`Self::read`] need.
+    pub fn columns(&self) -> Vec<&'static str> {
+        let counts = if self.parts_per_copy.is_some() { AlleleCounts::COLUMNS } else { &["counts"] };
+        counts.iter().copied().chain(self.has_lists().then_some("id")).collect()
+    }
+
+    fn has_lists(&self) -> bool {
+        self.controls.is_some() || self.panels.is_some()
+    }
+
     pub fn roles(&self, batch: &RecordBatch) -> Result<Vec<Role>> {
+        if !self.has_lists() {
+            return Ok(vec![Role { panel: 0, control: true }; batch.num_rows()]);
+        }
         let (ids, chroms, positions) = (batch.texts("id")?, batch.texts("chrom")?, batch.integers("pos")?);
         let role = |row: usize| {
             let find = |list: &Arc<SiteList>| list.find(value(ids, row), chroms.value(row), positions[row]);
@@ -85,16 +119,22 @@ impl Frequencies {
     /// Every site's counts, end to end, and its allele's index.
     #[allow(clippy::type_complexity)]
     pub fn read(&self, batch: &RecordBatch) -> Result<(Vec<(u32, u32)>, Vec<usize>)> {
-        let counts = AlleleCounts::new(batch, self.all_populations)?;
-        let (mut sites, mut alleles, mut totals) = (Vec::new(), Vec::new(), Vec::new());
+        let copies = AlleleCounts::only_copies(batch, self.all_populations)?;
+        let estimated = self.parts_per_copy.map(|_| AlleleCounts::new(batch, self.all_populations)).transpose()?;
+        let mut sites = Vec::with_capacity(batch.num_rows() * self.populations.len());
+        let mut alleles = Vec::with_capacity(batch.num_rows());
         for row in 0..batch.num_rows() {
-            counts.totals(row, &self.populations, &mut totals);
-            let allele = if self.first_allele || totals.len() < 2 { 0 } else { 1 + argmax(&totals[1..]) };
-            let site = counts.site(row);
+            let total = |allele| self.populations.iter().map(|&own| u64::from(copies(row, own)[allele])).sum::<u64>();
+            let allele = match copies(row, 0).len() {
+                count if self.first_allele || count < 2 => 0,
+                2 => 1,
+                count => 1 + argmax(&(1..count).map(total).collect::<Vec<_>>()),
+            };
+            let site = estimated.as_ref().map(|counts| counts.site(row));
             sites.extend(self.populations.iter().map(|&population| {
-                let (own, scale) = match site.effective(population) {
+                let (own, scale) = match site.and_then(|site| site.effective(population)) {
                     Some(parts) => (parts, 1),
-                    None => (counts.of(row, population), self.parts_per_copy),
+                    None => (copies(row, population), self.parts_per_copy.unwrap_or(1)),
                 };
                 let total = own.iter().fold(0u32, |total, &count| total.saturating_add(count));
                 (own[allele].saturating_mul(scale), total.saturating_mul(scale))
@@ -114,8 +154,8 @@ pub(super) struct Scorer {
 }
 
 impl Scorer {
-    pub fn columns() -> Vec<&'static str> {
-        [&["site", "bin", "id"], Alleles::COLUMNS, AlleleCounts::COLUMNS].concat()
+    pub fn columns(&self) -> Vec<&'static str> {
+        [&["site", "bin", "id"], Alleles::COLUMNS, &self.frequencies.columns()].concat()
     }
 
     fn output(&self) -> SchemaRef {
@@ -136,33 +176,41 @@ impl Scorer {
         Arc::new(Schema::new(fields.collect::<Vec<_>>()))
     }
 
-    fn p_values(&self, ids: &[i64], counts: &Counts, roles: &[Role]) -> Vec<Option<PValues>> {
+    /// The p-values of the few sites that their null was fitted to, which the pattern's do not serve.
+    fn fitted_p_values(&self, ids: &[i64], counts: &Counts, roles: &[Role]) -> Vec<Option<Box<PValues>>> {
         let test = |(row, site): (usize, &Counts)| {
             let panel = &self.panels[roles[row].panel];
-            panel.tests.as_ref()?.p_values(ids[row], site, &panel.model.as_ref()?.assumptions)
+            panel.tests.as_ref()?.was_fitted_to(ids[row]).then(|| panel.p_values(site, true))?.map(Box::new)
         };
         counts.par_chunks_exact(self.frequencies.populations.len()).enumerate().map(test).collect()
     }
 
     fn score(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         let (counts, chosen) = self.frequencies.read(batch)?;
-        let sites = || counts.chunks_exact(self.frequencies.populations.len());
         let roles = self.frequencies.roles(batch)?;
         // Rare variants, and neighbours in linkage, repeat the same counts.
-        let (mut known, mut distinct) = (HashMap::new(), Vec::<(&Model, &Counts)>::new());
+        let mut seen = HashMap::new();
+        let mut distinct = vec![Vec::<&Counts>::new(); self.panels.len()];
         let place = |(site, role): (_, &Role)| {
-            let model = self.panels[role.panel].model.as_ref().filter(|_| is_polymorphic(site))?;
-            Some(*known.entry((role.panel, site)).or_insert_with(|| {
-                distinct.push((model, site));
-                distinct.len() - 1
-            }))
+            *seen.entry((role.panel, site)).or_insert_with(|| {
+                let own = &mut distinct[role.panel];
+                is_polymorphic(site).then(|| {
+                    own.push(site);
+                    own.len() - 1
+                })
+            })
         };
-        let places: Vec<Option<usize>> = sites().zip(&roles).map(place).collect();
-        let scores: Vec<Scores> =
-            distinct.par_iter().map_init(Workspace::default, |work, (model, site)| model.score(site, work)).collect();
-        let scores = || places.iter().map(|place| place.map(|place| &scores[place]));
+        let sites = counts.chunks_exact(self.frequencies.populations.len());
+        let places: Vec<Option<usize>> = sites.zip(&roles).map(place).collect();
+        let distinct: Vec<_> = self.panels.iter().zip(&distinct).map(|(panel, own)| panel.patterns(own)).collect();
+        let pattern = |(place, role): (Option<usize>, &Role)| distinct[role.panel].get(place?).map(Arc::as_ref);
+        let patterns: Vec<Option<&Pattern>> = places.into_iter().zip(&roles).map(pattern).collect();
+        let scores = || patterns.iter().map(|pattern| pattern.map(|pattern| &pattern.scores));
 
-        let p_values = self.p_values(batch.integers("site")?, &counts, &roles);
+        let fitted = self.fitted_p_values(batch.integers("site")?, &counts, &roles);
+        let p_values = fitted.iter().zip(&patterns);
+        let p_values: Vec<Option<&PValues>> =
+            p_values.map(|(fitted, &pattern)| fitted.as_deref().or_else(|| pattern?.p_values.as_ref())).collect();
 
         let (alleles, panels) = (Alleles::new(batch)?, || roles.iter().map(|role| &self.panels[role.panel]));
         let converged = |own: &dyn Fn(&Scores) -> bool| {
@@ -170,12 +218,12 @@ impl Scorer {
         };
         let mut columns = vec![
             ("allele".to_owned(), texts(chosen.iter().enumerate().map(|(row, &allele)| alleles.of(row).nth(allele)))),
-            ("maf".into(), floats(sites().zip(&places).map(|(site, place)| place.map(|_| minor_frequency(site))))),
+            ("maf".into(), floats(patterns.iter().map(|pattern| pattern.map(|pattern| pattern.minor_frequency)))),
             ("xtx".into(), floats(scores().map(|scores| scores.map(|scores| scores.xtx)))),
             ("converged".into(), converged(&|scores| scores.converged)),
             ("r_hat".into(), floats(scores().map(|scores| Some(scores?.diagnostics?.r_hat)))),
             ("mc_error".into(), floats(scores().map(|scores| Some(scores?.diagnostics?.error)))),
-            ("p_value".into(), floats(p_values.iter().map(|site| site.as_ref().map(|site| site.differentiation)))),
+            ("p_value".into(), floats(p_values.iter().map(|site| site.map(|site| site.differentiation)))),
             ("panel".into(), texts(panels().map(|panel| panel.name.as_deref()))),
             ("panel_index".into(), integers(roles.iter().map(|role| role.panel as i64))),
             ("control".into(), booleans(roles.iter().map(|role| Some(role.control)))),
@@ -190,7 +238,7 @@ impl Scorer {
                 numbers(|a| Some(a.beta_sd)),
                 numbers(|a| Some(a.diagnostics?.error)),
                 converged(&|scores| scores.associations[index].converged),
-                floats(p_values.iter().map(|site| site.as_ref()?.covariates[index])),
+                floats(p_values.iter().map(|&site| site?.covariates[index])),
             ];
             columns.extend(PER_COVARIATE.map(|field| column(field, index)).into_iter().zip(values));
         }

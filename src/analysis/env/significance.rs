@@ -6,8 +6,7 @@ use super::Design;
 use super::covariance::Covariance;
 use super::sample::Site;
 use crate::engine::Context;
-use crate::method::bayenv::{Assumptions, Counts};
-use crate::method::cline::{self, Hits, Null, PValues};
+use crate::method::cline::{self, Hits, Null};
 
 /// What gives one panel's sites their p-values.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -28,8 +27,8 @@ impl Tests {
         Some((Self { null: fit.null, fitted }, fit.hits))
     }
 
-    pub fn p_values(&self, site: i64, counts: &Counts, assumptions: &Assumptions) -> Option<PValues> {
-        self.null.test(counts, assumptions, self.fitted.binary_search(&site).is_ok())
+    pub fn was_fitted_to(&self, site: i64) -> bool {
+        self.fitted.binary_search(&site).is_ok()
     }
 }
 

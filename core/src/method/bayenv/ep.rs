@@ -1,20 +1,18 @@
-//! Expectation propagation at one value of ε.
+//! Expectation propagation for one SNP at one value of ε, with its populations in the lanes.
 //!
 //! Each likelihood is replaced by a site `exp(−τ t²/2 + ν t)`. Vectors are padded to a multiple of 8 with populations
 //! that have no data.
 
-use super::gaussian::{self, Anchor, Fit, Prior, Solver};
-use crate::kernel::dense::dot_padded;
-use crate::kernel::lanes::F64x8;
-use crate::kernel::multiversion;
-use crate::kernel::tilted::{self, GAUSS_LEGENDRE, Moments, Stages, Tilted};
+use std::f32::consts::TAU;
 
-const MAX_SWEEPS: usize = 200;
-/// XtX is first order in the residual, while the evidence is second order and can stop sooner.
-const NULL_TOLERANCE: f64 = 0.005;
-const EFFECT_TOLERANCE: f64 = 0.02;
-/// A fit's error counts by its weight in the integral over ε, so a light one may stop sooner, though not above this.
-const LIGHT_TOLERANCE: f64 = 0.2;
+use super::effect::Effect;
+use super::gaussian::{self, Anchor, Fit, Prior, Solver};
+use super::walk::{EFFECT_TOLERANCE, LIGHT_TOLERANCE, MAX_SWEEPS, NULL_TOLERANCE};
+use crate::kernel::dense::dot_padded;
+use crate::kernel::lanes::{F32x16, F64x8};
+use crate::kernel::multiversion;
+use crate::kernel::tilted::{self, Binomial, Moments, Stages, Tilted};
+
 /// The most that a fit's [`Fit::error`], times that weight, may be.
 const SERIES_TOLERANCE: f64 = 0.3;
 /// A fit whose series is too rough gets an anchor of its own once its sites are this near their fixed point.
@@ -33,7 +31,9 @@ pub struct Covariate {
 /// One SNP's counts.
 #[derive(Clone, Debug, Default)]
 pub struct Data {
-    pub y: Vec<f64>,
+    /// Sixteen populations in each.
+    pub samples: Vec<Binomial>,
+    pub frequencies: Vec<f64>,
     pub n: Vec<f64>,
 }
 
@@ -44,7 +44,19 @@ pub struct Marginal {
     pub log: f64,
     /// The posterior mean and variance of β, when a covariate was fitted.
     pub beta: (f64, f64),
+    /// XtX by the tilted moments, under the null.
+    pub xtx: f64,
     pub converged: bool,
+}
+
+/// Those of eight populations' θ.
+#[derive(Clone, Copy, Debug)]
+struct Marginals {
+    mean: F64x8,
+    precision: F64x8,
+    cavity_precision: F64x8,
+    /// The site's, at the mean.
+    slope: F64x8,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -54,8 +66,7 @@ pub struct Scratch {
     pub anchored: usize,
     solver: Solver,
     stages: Stages,
-    /// Each marginal's mean and precision.
-    marginals: Vec<(F64x8, F64x8)>,
+    marginals: Vec<Marginals>,
     cavities: Vec<Tilted>,
     tilted: Vec<Moments>,
     /// The `(τ, ν)` that would match the tilted moments.
@@ -152,30 +163,44 @@ multiversion! {
         let mut corrections = zero;
         for at in (0..problem.prior.stride).step_by(8) {
             let load = |vector: &[f64]| F64x8::load(&vector[at..]);
-            let (slope, n) = (load(response), load(&data.n));
-            let (p, w) = (load(&fit.mu) + slope * beta, load(&fit.variances) + slope * slope * beta_variance);
-            let precision = one / w;
-            let cavity_precision = (precision - load(&fit.tau)).max(precision * 1e-12);
-            let c = one / cavity_precision;
-            let m = c * (p * precision - load(&fit.r));
-            let normaliser = (w * cavity_precision).ln() + p * p * precision - m * m * cavity_precision;
-            corrections = corrections - with_data(n, normaliser * 0.5);
-            marginals.push((p + eps, precision));
-            cavities.push(Tilted { mean: m + eps, variance: c, y: load(&data.y), n });
+            let (along, tau, r) = (load(response), load(&fit.tau), load(&fit.r));
+            let mean = load(&fit.mu) + along * beta;
+            let precision = one / (load(&fit.variances) + along * along * beta_variance);
+            let cavity_precision = (precision - tau).max(precision * 1e-12);
+            corrections = corrections - mean * (r - tau * mean * 0.5);
+            marginals.push(Marginals { mean: mean + eps, precision, cavity_precision, slope: r - tau * mean });
+        }
+        for (at, (pair, &sample)) in marginals.chunks(2).zip(&data.samples).enumerate() {
+            let (low, high) = (&pair[0], &pair[pair.len() - 1]);
+            let frequencies = &data.frequencies[16 * at..];
+            cavities.push(Tilted {
+                sample,
+                centre: F32x16::pair(low.mean - F64x8::load(frequencies), high.mean - F64x8::load(&frequencies[8..])),
+                slope: F32x16::pair(zero - low.slope, zero - high.slope),
+                precision: F32x16::pair(low.cavity_precision, high.cavity_precision),
+            });
         }
         tilted::moments(cavities, stages, tilted);
-        let mut residuals = zero;
-        for ((&(mean, precision), cavity), tilted) in marginals.iter().zip(cavities.iter()).zip(tilted.iter()) {
-            let (n, cavity_precision) = (cavity.n, one / cavity.variance);
-            corrections = corrections + with_data(n, tilted.log_mass);
-            let (shift, spread) = (tilted.mean - mean, tilted.variance * precision - 1.0);
-            residuals = residuals.max(with_data(n, shift * shift * precision + spread * spread * 0.5));
-            let tau = (one / tilted.variance - cavity_precision).max(zero);
-            let nu = tilted.mean * (tau + cavity_precision) - cavity.mean * cavity_precision;
-            targets.push((with_data(n, tau), with_data(n, nu)));
+        let [mut residuals, mut xtx] = [zero; 2];
+        for (at, (pair, tilted)) in marginals.chunks(2).zip(tilted.iter()).enumerate() {
+            let precisions = F32x16::pair(pair[0].precision, pair[pair.len() - 1].precision);
+            let logs = (tilted.height + (tilted.mass * tilted.mass * precisions * (1.0 / TAU)).ln() * 0.5).halves();
+            let (shifts, variances) = (tilted.mean.halves(), tilted.variance.halves());
+            for (half, &Marginals { mean, precision, cavity_precision, slope }) in pair.iter().enumerate() {
+                let n = F64x8::load(&data.n[16 * at + 8 * half..]);
+                corrections = corrections + with_data(n, logs[half]);
+                let (shift, spread) = (shifts[half], variances[half] * precision - 1.0);
+                residuals = residuals.max(with_data(n, shift * shift * precision + spread * spread * 0.5));
+                let tau = (one / variances[half] - cavity_precision).max(zero);
+                let slope = slope + cavity_precision * shift;
+                let nu = slope + tau * (mean + shift);
+                xtx = xtx + with_data(n, variances[half] * cavity_precision - 1.0 + (mean + shift - eps) * slope);
+                targets.push((with_data(n, tau), with_data(n, nu)));
+            }
         }
         let log = fit.log_gaussian + log_ratio + corrections.sum();
-        (Marginal { log, beta: (beta, beta_variance), converged: false }, residuals.0.into_iter().fold(0.0, f64::max))
+        let xtx = xtx.sum() + problem.prior.populations as f64;
+        (Marginal { log, beta: (beta, beta_variance), xtx, converged: false }, residuals.0.into_iter().fold(0.0, f64::max))
     }
 }
 
@@ -186,43 +211,19 @@ multiversion! {
     }
 }
 
-/// Given the sites, the evidence is Gaussian in β: `Z(β) = Z(0) exp(s β − h β²/2)`. `response` becomes `∂μ/∂β`.
+/// Its `response` becomes `∂μ/∂β`.
 #[inline(always)]
 fn effect_given_sites(covariate: &Covariate, fit: &Fit, scratch: &mut Scratch) -> (f64, f64, f64) {
     let Scratch { anchors, response, solver, .. } = scratch;
     let anchor = &anchors[fit.anchor.unwrap_or_default()];
     let h = gaussian::respond(fit, anchor, &covariate.values, &covariate.weighted, response, solver);
-    effect_integral(dot_padded(&covariate.weighted, &fit.mu) * (1.0 / fit.v()), h, covariate.beta_max)
+    let s = dot_padded(&covariate.weighted, &fit.mu) * (1.0 / fit.v());
+    let [s, h, bound] = [s, h, covariate.beta_max].map(|value| F32x16::splat(value as f32));
+    Effect::integrate(s, h, bound).of(0)
 }
 
 /// `x` in the lanes of populations that have data, and 0 in the others.
 #[inline(always)]
 fn with_data(n: F64x8, x: F64x8) -> F64x8 {
     x.zip(n, |x, n| if n > 0.0 { x } else { 0.0 })
-}
-
-/// For the density `exp(s β − h β²/2)` on (−b, b): the log of its mean height, and the mean and variance of β.
-#[inline(always)]
-pub fn effect_integral(s: f64, h: f64, b: f64) -> (f64, f64, f64) {
-    const DROP: f64 = 13.0;
-    let mode = if s.abs() >= h * b { b.copysign(s) } else { s / h };
-    let slope = s - h * mode;
-    let reach = 2.0 * DROP / (slope.abs() + (slope * slope + 2.0 * DROP * h).sqrt());
-    let (low, high) = ((mode - reach).max(-b), (mode + reach).min(b));
-    let [mut mass, mut first, mut second] = [F64x8::splat(0.0); 3];
-    for half in GAUSS_LEGENDRE.chunks_exact(8) {
-        let (mut nodes, mut weights) = (F64x8::splat(0.0), F64x8::splat(0.0));
-        for (lane, &(node, weight)) in half.iter().enumerate() {
-            (nodes.0[lane], weights.0[lane]) = (node, weight);
-        }
-        let offset = nodes * (high - low) + (low - mode);
-        let value = (offset * (offset * (-0.5 * h) + slope)).exp() * weights;
-        mass = mass + value;
-        first = first + value * offset;
-        second = second + value * offset * offset;
-    }
-    let mass = mass.sum();
-    let shift = first.sum() / mass;
-    let log_mean = mode * (s - 0.5 * h * mode) + (mass * (high - low) / (2.0 * b)).ln();
-    (log_mean, mode + shift, (second.sum() / mass - shift * shift).max(0.0))
 }

@@ -116,6 +116,8 @@ impl Fit {
             vector.resize(stride, 0.0);
         }
         for at in (0..stride).step_by(8) {
+            // Hiding the index stops the compiler from vectorising across vectors, with slow gathers.
+            let at = std::hint::black_box(at);
             (F64x8::load(&self.nu[at..]) - F64x8::load(&self.tau[at..]) * self.eps).store(&mut self.r[at..]);
         }
     }

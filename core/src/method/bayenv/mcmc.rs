@@ -5,11 +5,11 @@ use rand::RngExt;
 use rand_distr::{ChiSquared, StandardNormal};
 use rayon::prelude::*;
 
-use super::ep::effect_integral;
+use super::effect::Effect;
 use super::omega::{moment_estimate, prior_scale};
 use super::{Association, Assumptions, Counts, Model, OmegaFit, Scores};
 use crate::kernel::chains::{Chains, Factor, add_scatter, advance, whiten};
-use crate::kernel::lanes::{F64x8, Lanes};
+use crate::kernel::lanes::{F32x16, F64x8, Lanes};
 use crate::kernel::multiversion;
 use crate::kernel::random::{Stream, stream};
 use crate::kernel::summary::{log_sum_exp, mean, mean_sd};
@@ -84,8 +84,9 @@ struct Ratios {
 
 multiversion! {
     fn add_ratios(s: &F64x8, h: &F64x8, beta_max: f64, chains: &mut [Ratios; CHAINS]) {
+        let effect = Effect::integrate(F32x16::pair(*s, *s), F32x16::pair(*h, *h), F32x16::splat(beta_max as f32));
         for (lane, ratios) in chains.iter_mut().enumerate() {
-            let (log_ratio, mean, variance) = effect_integral(s.0[lane], h.0[lane], beta_max);
+            let (log_ratio, mean, variance) = effect.of(lane);
             if log_ratio > ratios.scale {
                 let shrink = (ratios.scale - log_ratio).exp();
                 *ratios = Ratios { scale: log_ratio, sums: ratios.sums.map(|sum| sum * shrink) };

@@ -1,18 +1,23 @@
 //! The model that scores SNPs: Ω, the covariates, the priors, and the way to integrate.
 
 use nalgebra::DMatrix;
+use rayon::prelude::*;
 use serde::Serialize;
 
 use super::ep::Covariate;
 use super::gaussian::Prior;
-use super::{Counts, Diagnostics, Workspace, mcmc};
+use super::snp::Workspace;
+use super::{Counts, Diagnostics, batch, mcmc};
+use crate::kernel::cholesky::Shared;
 use crate::kernel::summary::mean_sd;
 use crate::kernel::symmetric::{self, Symmetric};
 use crate::require;
 use crate::{Error, Result};
 
 /// With fewer populations an inverse costs little more than the series that would replace it.
-pub(super) const SERIES_POPULATIONS: usize = 41;
+const SERIES_POPULATIONS: usize = 41;
+/// The integrals in one task of the pool. Lanes stand idle while a task's last SNPs finish.
+const TASK_INTEGRALS: usize = 1024;
 
 /// The priors on ε and Ω, and how the counts were sampled.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -65,7 +70,8 @@ pub fn copies_per_read(reads: f64, pool_size: f64) -> f64 {
 pub enum Integration {
     /// Expectation propagation, refitted for each covariate.
     Refit,
-    /// The same, but a covariate shares the null's fit where refitting one value of ε shows that to be safe.
+    /// The same, but a covariate shares the null's fit where refitting one value of ε shows that to be safe. That saves
+    /// time only where SNPs are fitted one by one, so it is done only there.
     Probe,
     Mcmc {
         iterations: usize,
@@ -83,8 +89,18 @@ pub struct Model {
     pub(super) covariates: Vec<Covariate>,
     pub assumptions: Assumptions,
     pub integration: Integration,
-    /// Whether one inverse serves a SNP's neighbouring fits. It is on for many populations; off, it gives the reference.
-    pub reuse_inverses: bool,
+    pub(super) algebra: Algebra,
+}
+
+/// How the Gaussian of each sweep is solved.
+#[derive(Clone, Debug)]
+pub(super) enum Algebra {
+    /// For sixteen SNPs at a time, with this `Q` in single precision.
+    Batch(Shared),
+    /// One inverse serves a SNP's neighbouring fits.
+    Series,
+    /// By an inverse in double precision.
+    Exact,
 }
 
 /// The evidence that one SNP follows one covariate.
@@ -116,6 +132,7 @@ impl Model {
         let (stride, inverse) = (populations.next_multiple_of(8), factor.inverse());
         let precision = Symmetric::from_fn(stride, |i, j| inverse.get((i, j)).copied().unwrap_or(f64::from(i == j)));
         let prior = Prior { populations, stride, precision, log_det_omega: factor.ln_determinant() };
+        let alone = if populations >= SERIES_POPULATIONS { Algebra::Series } else { Algebra::Exact };
         Ok(Self {
             prior,
             omega: omega.clone(),
@@ -123,8 +140,13 @@ impl Model {
             covariates: Vec::new(),
             assumptions: Assumptions::default(),
             integration: Integration::Refit,
-            reuse_inverses: populations >= SERIES_POPULATIONS,
+            algebra: batch::single_precision(omega, &inverse).map_or(alone, Algebra::Batch),
         })
+    }
+
+    /// The same model with an inverse in double precision for every sweep, which is the reference for the quicker ways.
+    pub fn exact(self) -> Self {
+        Self { algebra: Algebra::Exact, ..self }
     }
 
     /// Adds a covariate, one value a population, which is scaled to mean 0 and sample standard deviation 1.
@@ -150,11 +172,17 @@ impl Model {
         self.covariates.len()
     }
 
-    /// XtX and a Bayes factor for each covariate, for a polymorphic SNP.
-    pub fn score(&self, counts: &Counts, work: &mut Workspace) -> Scores {
-        match self.integration {
-            Integration::Mcmc { iterations, seed } => mcmc::score(self, counts, iterations, seed),
-            Integration::Refit | Integration::Probe => self.propagated_scores(counts, work),
+    /// XtX and a Bayes factor for each covariate, for polymorphic SNPs. None depends on the others.
+    pub fn scores(&self, snps: &[&Counts]) -> Vec<Scores> {
+        match (self.integration, &self.algebra) {
+            (Integration::Mcmc { iterations, seed }, _) => {
+                snps.par_iter().map(|snp| mcmc::score(self, snp, iterations, seed)).collect()
+            }
+            (_, Algebra::Batch(precision)) => {
+                let size = (TASK_INTEGRALS / (1 + self.covariates.len())).max(128);
+                snps.par_chunks(size).flat_map_iter(|snps| batch::scores(self, precision, snps)).collect()
+            }
+            _ => snps.par_iter().map_init(Workspace::default, |work, snp| self.propagated_scores(snp, work)).collect(),
         }
     }
 }

@@ -9,20 +9,25 @@ use std::collections::{BTreeMap, VecDeque};
 use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
-use super::model::SERIES_POPULATIONS;
-use super::snp::Start;
-use super::{Assumptions, Counts, Model};
+use super::model::Algebra;
+use super::snp::{Scatter, Start};
+use super::{Assumptions, Counts, Model, batch};
 use crate::{Error, Result};
 
 type Matrix = DMatrix<f64>;
 
 const MAX_PASSES: usize = 200;
+/// A pass is cut into at most this many tasks, each with two matrices of sums.
+const BLOCKS: usize = 64;
+const THINNING: usize = 4;
 const PAIRS: usize = 8;
-/// The fit ends when the next step promises this little, or this much for each entry of Ω if that is more. Sampling
+/// The fit ends when two steps running promise this little, or this much for each entry of Ω if that is more. Sampling
 /// error alone puts Φ at the true Ω below its peak by a half for each entry, which is 400 times as much.
 const LEAST_GAIN: f64 = 0.05;
 const LEAST_GAIN_PER_ENTRY: f64 = 0.00125;
-/// The gain that the errors of the series could hide, in units of that least gain.
+/// A promise of this share of that ends it at once.
+const BEYOND_DOUBT: f64 = 0.1;
+/// The gain that the errors of the quicker ways could hide, in units of that least gain.
 const HIDDEN_GAIN: f64 = 4.0;
 
 #[derive(Clone, Debug)]
@@ -46,10 +51,11 @@ struct Point {
 
 /// The distinct SNPs with their numbers of copies, and what one pass over them keeps for the next.
 struct Sample<'a> {
-    snps: Vec<(&'a Counts, f64)>,
+    snps: Vec<&'a Counts>,
+    copies: Vec<f64>,
     total: f64,
     starts: Vec<Start>,
-    /// No inverse is reused: there are few populations, or the series proved too rough for the line search.
+    /// The quicker ways proved too rough for the line search.
     exact: bool,
 }
 
@@ -58,38 +64,56 @@ pub fn fit_omega(snps: &[&Counts], assumptions: &Assumptions, tick: &(dyn Fn() +
     if snps.is_empty() {
         return Err(Error::Unsupported("no site is polymorphic, so Ω cannot be fitted".into()));
     }
+    let k = snps[0].len();
+    let entries = (k * (k + 1) / 2) as f64;
+    let weight = assumptions.omega_df / (assumptions.omega_df + snps.len() as f64);
+    let mut start = moment_estimate(snps) * (1.0 - weight) + assumptions.omega_shape(k) * weight;
+    // Where a pass is dear, a part of the SNPs makes the first steps, until the rest of its gain would be mostly noise.
+    if k > batch::MAX_POPULATIONS && snps.len() >= 10 * THINNING * k {
+        let few: Vec<&Counts> = snps.iter().step_by(THINNING).copied().collect();
+        start = climb(&few, start, entries / 4.0, assumptions, tick)?.omega;
+    }
+    climb(snps, start, LEAST_GAIN.max(LEAST_GAIN_PER_ENTRY * entries), assumptions, tick)
+}
+
+/// Climbs from `start` until the next step promises less than `least_gain`.
+fn climb(
+    snps: &[&Counts],
+    start: Matrix,
+    least_gain: f64,
+    assumptions: &Assumptions,
+    tick: &(dyn Fn() + Sync),
+) -> Result<OmegaFit> {
     // Rare variants repeat the same counts many times over.
     let mut copies: BTreeMap<&Counts, f64> = BTreeMap::new();
     snps.iter().for_each(|snp| *copies.entry(snp).or_default() += 1.0);
-    let k = snps[0].len();
-    let exact = k < SERIES_POPULATIONS;
     let starts = vec![Start::default(); copies.len()];
-    let mut sample = Sample { snps: copies.into_iter().collect(), total: snps.len() as f64, starts, exact };
+    let (distinct, copies) = copies.into_iter().unzip();
+    let mut sample = Sample { snps: distinct, copies, total: snps.len() as f64, starts, exact: false };
     let evaluate = |factor: Matrix, sample: &mut Sample| Point::at(factor, sample, assumptions).inspect(|_| tick());
-    let least_gain = LEAST_GAIN.max(LEAST_GAIN_PER_ENTRY * (k * (k + 1) / 2) as f64);
-
-    let weight = assumptions.omega_df / (assumptions.omega_df + snps.len() as f64);
-    let start = moment_estimate(snps) * (1.0 - weight) + assumptions.omega_shape(k) * weight;
     let start = start.cholesky().and_then(|start| evaluate(start.l(), &mut sample));
     let mut point = start.ok_or_else(|| Error::Unsupported("the counts give no usable start for Ω".into()))?;
     let (mut pairs, mut passes, mut converged) = (VecDeque::new(), 1, false);
+    let mut promises_little = false;
     while passes < MAX_PASSES {
         let direction = point.direction(&pairs);
         let slope = point.gradient.dot(&direction);
-        if slope / 2.0 < least_gain {
+        // In a bent valley one promise can be far too small, so the next must agree with it.
+        let confirmed = std::mem::replace(&mut promises_little, slope / 2.0 < least_gain);
+        if promises_little && confirmed || slope / 2.0 < least_gain * BEYOND_DOUBT {
             converged = true;
             break;
         }
         let eigen = direction.clone().symmetric_eigen();
         let mut length = (1.5 / eigen.eigenvalues.amax()).min(1.0);
         let mut accepted = None;
-        for _ in 0..5 {
+        for _ in 0..if promises_little { 1 } else { 5 } {
             let growth = Matrix::from_diagonal(&eigen.eigenvalues.map(|x| (length * x / 2.0).exp()));
             let trial =
                 evaluate(&point.factor * &eigen.eigenvectors * growth * eigen.eigenvectors.transpose(), &mut sample);
             passes += 1;
             let gain = trial.as_ref().map_or(f64::NEG_INFINITY, |trial| trial.objective - point.objective);
-            // The series leaves errors in Φ that can hide a small gain, and the slopes at both ends then measure it.
+            // The quicker ways leave errors in Φ that can hide a small gain, and the slopes at both ends then measure it.
             let by_slopes = |trial: &Point| length * (slope + trial.gradient.dot(&direction)) / 2.0;
             let gain = match &trial {
                 Some(trial) if !sample.exact && gain.abs() < HIDDEN_GAIN * least_gain => by_slopes(trial),
@@ -109,6 +133,10 @@ pub fn fit_omega(snps: &[&Counts], assumptions: &Assumptions, tick: &(dyn Fn() +
                     pairs.truncate(PAIRS);
                 }
                 point = next;
+            }
+            None if promises_little => {
+                converged = true;
+                break;
             }
             None if !sample.exact => {
                 sample.exact = true;
@@ -155,17 +183,18 @@ impl Point {
     fn at(factor: Matrix, sample: &mut Sample, assumptions: &Assumptions) -> Option<Self> {
         let (k, rho, total) = (factor.nrows(), assumptions.omega_df, sample.total);
         let mut model = Model { assumptions: assumptions.clone(), ..Model::new(&(&factor * factor.transpose())).ok()? };
-        model.reuse_inverses &= !sample.exact;
-        // Fixed blocks, summed in order, keep the result the same on any number of threads.
-        let size = sample.snps.len().div_ceil(128);
-        let blocks = sample.snps.par_chunks(size).zip(sample.starts.par_chunks_mut(size));
-        let blocks: Vec<_> = blocks.map(|(snps, starts)| model.scatter(snps, starts)).collect();
-        let (mut log_likelihood, mut second, mut outer) = (0.0, Matrix::zeros(k, k), Matrix::zeros(k, k));
-        for block in blocks {
-            log_likelihood += block.log_likelihood;
-            second += Matrix::from_fn(k, k, |i, j| block.second.get(i, j));
-            outer += Matrix::from_fn(k, k, |i, j| block.outer.get(i, j));
+        if sample.exact {
+            model = model.exact();
         }
+        // Fixed blocks, summed in order, keep the result the same on any number of threads.
+        let least = if matches!(model.algebra, Algebra::Batch(_)) { 256 } else { 1 };
+        let size = sample.snps.len().div_ceil(BLOCKS).max(least);
+        let blocks = (sample.snps.par_chunks(size), sample.copies.par_chunks(size), sample.starts.par_chunks_mut(size));
+        let blocks: Vec<_> =
+            blocks.into_par_iter().map(|(snps, copies, starts)| model.scatter(snps, copies, starts)).collect();
+        let sum = blocks.into_iter().reduce(Scatter::add)?;
+        let log_likelihood = sum.log_likelihood;
+        let [second, outer] = [sum.second, sum.outer].map(|sum| Matrix::from_fn(k, k, |i, j| sum.get(i, j)));
         let (identity, lu) = (Matrix::identity(k, k), factor.clone().lu());
         let inverse = lu.try_inverse()?;
         let whiten = |matrix: &Matrix| &inverse * matrix * inverse.transpose();

@@ -4,7 +4,7 @@ use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
 use super::omega::moment_estimate;
-use super::{Counts, Model, Workspace, is_polymorphic};
+use super::{Counts, Model, Scores, is_polymorphic};
 use crate::method::fst::{Estimator, Tally, site_fst};
 
 /// The statistics that are compared. `fst` is between the two groups of a covariate that has two values.
@@ -28,15 +28,22 @@ pub fn spike_in(
     order.sort_by(|&a, &b| eigen.eigenvalues[b].total_cmp(&eigen.eigenvalues[a]));
     let components = eigen.eigenvectors.select_columns(&order[..COMPONENTS.min(k.saturating_sub(3))]);
     let statistics = |effect: f64| -> Vec<[f64; 6]> {
-        let snp = |work: &mut Workspace, (index, snp): (usize, &&Counts)| {
+        let spike = |(index, snp): (usize, &&Counts)| -> Vec<(u32, u32)> {
             let effect = if index % 2 == 0 { effect } else { -effect };
             let shift = |(&(y, n), x): (&(u32, u32), &f64)| {
                 (((f64::from(y) + f64::from(n) * effect * x).round() as u32).min(n), n)
             };
-            tick();
-            compare(model, &snp.iter().zip(covariate).map(shift).collect::<Vec<_>>(), covariate, &components, work)
+            snp.iter().zip(covariate).map(shift).collect()
         };
-        snps.par_iter().enumerate().map_init(Workspace::default, snp).collect()
+        // A SNP that the effect leaves with one allele has no statistics, and is above no cutoff.
+        let compare_all = |spiked: &[Vec<(u32, u32)>]| -> Vec<[f64; 6]> {
+            let varied: Vec<&Counts> = spiked.iter().map(Vec::as_slice).filter(|snp| is_polymorphic(snp)).collect();
+            let scores = model.scores(&varied);
+            spiked.iter().for_each(|_| tick());
+            varied.iter().zip(&scores).map(|(snp, scores)| compare(snp, scores, covariate, &components)).collect()
+        };
+        let spiked: Vec<_> = snps.iter().enumerate().map(spike).collect();
+        spiked.par_chunks(256).flat_map_iter(compare_all).collect()
     };
     // The shares of the SNPs that are above a cutoff, and that tie with it.
     let shares = |scores: &[[f64; 6]], statistic: usize, cutoff: f64| {
@@ -66,23 +73,13 @@ pub fn spike_in(
 }
 
 /// One SNP's statistics; NaN where one is undefined.
-fn compare(
-    model: &Model,
-    snp: &Counts,
-    covariate: &[f64],
-    components: &DMatrix<f64>,
-    work: &mut Workspace,
-) -> [f64; 6] {
-    if !is_polymorphic(snp) {
-        return [f64::NAN; 6];
-    }
+fn compare(snp: &Counts, scores: &Scores, covariate: &[f64], components: &DMatrix<f64>) -> [f64; 6] {
     let seen: Vec<usize> = (0..snp.len()).filter(|&population| snp[population].1 > 0).collect();
     let column = |value: &dyn Fn(usize) -> f64| DVector::from_fn(seen.len(), |row, _| value(seen[row]));
     let (frequencies, values) =
         (column(&|at| f64::from(snp[at].0) / f64::from(snp[at].1)), column(&|at| covariate[at]));
     let (intercept, structure) =
         (DMatrix::repeat(seen.len(), 1, 1.0), components.select_rows(&seen).insert_column(0, 1.0));
-    let scores = model.score(snp, work);
     [
         scores.associations[0].log10_bf,
         t_statistic(&ranks(&frequencies), &ranks(&values), intercept.clone()),

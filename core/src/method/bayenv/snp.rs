@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 
 use super::ep::{self, Covariate, Data, Marginal, Problem, Scratch};
 use super::gaussian::Fit;
-use super::{Association, Counts, Integration, Model, Scores};
+use super::model::Algebra;
+use super::walk::{DROP, MAX_LOGIT, excess_sharpness, first_step, is_last};
+use super::{Association, Counts, Integration, Model, Scores, batch};
 use crate::kernel::dense::{add_scaled_padded, dot_padded};
 use crate::kernel::summary::log_sum_exp;
 use crate::kernel::symmetric::{self, Symmetric};
+use crate::kernel::tilted::Binomial;
 
 /// Nodes are numbered in quarters of the first step, which can be halved twice.
 const FIRST_STRIDE: i32 = 4;
-/// A walk ends where the log integrand is this far below its maximum.
-const DROP: f64 = 8.0;
-const MAX_LOGIT: f64 = 30.0;
 /// A probe trusts the null's sites if refitting the top node moves its log10 by less than this.
 const PROBE_TOLERANCE: f64 = 0.005;
 /// Larger Bayes factors are few, and those that matter, so they are always refitted.
@@ -23,7 +23,7 @@ const PROBE_LARGEST_EFFECT: f64 = 0.1;
 
 /// Memory reused from one SNP to the next. It carries no numbers across them.
 #[derive(Debug, Default)]
-pub struct Workspace {
+pub(super) struct Workspace {
     data: Data,
     scratch: Scratch,
     null: BTreeMap<i32, Box<Node>>,
@@ -50,6 +50,16 @@ pub(super) struct Scatter {
     pub outer: Symmetric,
 }
 
+impl Scatter {
+    pub fn add(mut self, other: Self) -> Self {
+        let zero = vec![0.0; self.second.size()];
+        self.log_likelihood += other.log_likelihood;
+        symmetric::add_moment(&mut self.second, 1.0, Some(&other.second), &zero);
+        symmetric::add_moment(&mut self.outer, 1.0, Some(&other.outer), &zero);
+        self
+    }
+}
+
 /// A SNP's sites at its posterior mean of ε, from which its fit under the next Ω starts. It is empty at first.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Start {
@@ -70,7 +80,8 @@ impl Model {
         let (mut xtx, mut converged) = (0.0, true);
         for &(node, weight) in &null.weights {
             let node = &work.null[&node];
-            xtx += weight * node.fit.xtx(self.prior.populations);
+            // As in a batch's sweep, the two estimates err to opposite sides.
+            xtx += weight * (node.fit.xtx(self.prior.populations) + node.marginal.xtx) / 2.0;
             converged &= node.marginal.converged;
         }
         let associate = |covariate| {
@@ -137,29 +148,35 @@ impl Model {
     }
 
     fn problem<'a>(&'a self, data: &'a Data, covariate: Option<&'a Covariate>, heaviest: f64) -> Problem<'a> {
-        Problem { prior: &self.prior, data, covariate, heaviest, reuse_inverses: self.reuse_inverses }
+        let reuse_inverses = matches!(self.algebra, Algebra::Series);
+        Problem { prior: &self.prior, data, covariate, heaviest, reuse_inverses }
     }
 
     /// Sums the statistics of these SNPs, each counted as often as it occurred, and renews their starts.
-    pub(super) fn scatter(&self, snps: &[(&Counts, f64)], starts: &mut [Start]) -> Scatter {
-        let (stride, mut work) = (self.prior.stride, Workspace::default());
-        let mut second = Symmetric::from_fn(stride, |_, _| 0.0);
-        let (mut log_likelihood, mut outer) = (0.0, second.clone());
-        for (&(counts, copies), start) in snps.iter().zip(starts) {
+    pub(super) fn scatter(&self, snps: &[&Counts], copies: &[f64], starts: &mut [Start]) -> Scatter {
+        let stride = self.prior.stride;
+        let zero = Symmetric::from_fn(stride, |_, _| 0.0);
+        let mut sum = Scatter { log_likelihood: 0.0, second: zero.clone(), outer: zero };
+        if let Algebra::Batch(precision) = &self.algebra {
+            batch::scatter(self, precision, snps, copies, &mut sum);
+            return sum;
+        }
+        let mut work = Workspace::default();
+        for ((counts, &copies), start) in snps.iter().zip(copies).zip(starts) {
             let quadrature = self.integrate_null(counts, start, &mut work);
-            if self.reuse_inverses {
+            if matches!(self.algebra, Algebra::Series) {
                 *start = self.centre(&quadrature, &work);
             }
-            log_likelihood += copies * quadrature.log_integral;
+            sum.log_likelihood += copies * quadrature.log_integral;
             let mut mean = vec![0.0; stride];
             for (node, weight) in quadrature.weights {
                 let fit = &work.null[&node].fit;
-                fit.add_moment(work.scratch.anchor(fit), copies * weight, &mut second);
+                fit.add_moment(work.scratch.anchor(fit), copies * weight, &mut sum.second);
                 add_scaled_padded(&mut mean, weight / fit.v().sqrt(), &fit.mu);
             }
-            symmetric::add_moment(&mut outer, copies, None, &mean);
+            symmetric::add_moment(&mut sum.outer, copies, None, &mean);
         }
-        Scatter { log_likelihood, second, outer }
+        sum
     }
 
     /// An anchor here lies amid the nodes, so that the errors of their covariances cancel.
@@ -185,21 +202,24 @@ impl Model {
         work.spare.extend(std::mem::take(&mut work.null).into_values());
         let mut first = work.spare.pop().unwrap_or_default();
         let fit = &mut first.fit;
-        for vector in [&mut work.data.y, &mut work.data.n, &mut fit.tau, &mut fit.nu] {
+        let data = &mut work.data;
+        for vector in [&mut data.n, &mut fit.tau, &mut fit.nu] {
             vector.clear();
             vector.resize(stride, 0.0);
         }
-        let (mut successes, mut trials) = (0.25, 0.5);
+        data.samples.resize(stride.div_ceil(16), Binomial::EMPTY);
+        data.frequencies.resize(stride.next_multiple_of(16), 0.0);
         for (i, (y, n)) in self.assumptions.gene_copies(counts).enumerate() {
-            (work.data.y[i], work.data.n[i]) = (y, n);
+            data.samples[i / 16].set(i % 16, y, n);
+            data.frequencies[i] = if n > 0.0 { y / n } else { 0.0 };
+            data.n[i] = n;
             let f = (y + 0.5) / (n + 1.0);
             let tau = n / (f * (1.0 - f));
             fit.tau[i] = if y == 0.0 || y == n { tau.min(20.0) } else { tau };
             fit.nu[i] = fit.tau[i] * f;
-            successes += y / (n + 10.0);
-            trials += n / (n + 10.0);
         }
-        fit.eps = if start.sites.is_empty() { successes / trials } else { start.eps };
+        fit.eps =
+            if start.sites.is_empty() { first_frequency(self.assumptions.gene_copies(counts)) } else { start.eps };
         for (i, &(tau, nu)) in start.sites.iter().enumerate() {
             (fit.tau[i], fit.nu[i]) = (tau.into(), nu.into());
         }
@@ -218,7 +238,7 @@ impl Model {
             + v * v * location.max(0.0)
             + (1.0 - 4.0 * v) * scale / 2.0;
         work.origin = (fit.eps / (1.0 - fit.eps)).ln();
-        work.spacing = (1.2 / information.sqrt()).clamp(1e-4, 1.0) / f64::from(FIRST_STRIDE);
+        work.spacing = first_step(information) / f64::from(FIRST_STRIDE);
         walk(work.origin, work.spacing, |node, stride, top| {
             self.fit_null(node, stride, top, work);
             let node = &work.null[&node];
@@ -255,6 +275,13 @@ impl Model {
     }
 }
 
+/// Where a walk over ε starts: a mean of the frequencies in which small samples count less.
+pub(super) fn first_frequency(counts: impl Iterator<Item = (f64, f64)>) -> f64 {
+    let add = |(successes, trials), (y, n): (f64, f64)| (successes + y / (n + 10.0), trials + n / (n + 10.0));
+    let (successes, trials) = counts.fold((0.25, 0.5), add);
+    successes / trials
+}
+
 /// Walks outwards from node 0 until the integrand is negligible, and halves the step while its peak is too sharp.
 /// `log_integrand` is asked once for each node, and is told the step and its own largest value so far.
 fn walk(origin: f64, spacing: f64, mut log_integrand: impl FnMut(i32, i32, f64) -> f64) -> Quadrature {
@@ -268,7 +295,9 @@ fn walk(origin: f64, spacing: f64, mut log_integrand: impl FnMut(i32, i32, f64) 
                 // With a halved step it must go on to a peak that the last walk found, however far off that is.
                 let peak_beyond =
                     || values.iter().any(|(&other, &next)| (other - node) * step > 0 && next >= top - DROP);
-                if value.is_nan() || (value < top - DROP && !peak_beyond()) {
+                let [first, second] =
+                    [2, 1].map(|steps| values.get(&(node - steps * step)).copied().unwrap_or(f64::NAN));
+                if value.is_nan() || (is_last([first, second, value], top) && !peak_beyond()) {
                     break;
                 }
                 node += step;
@@ -276,7 +305,7 @@ fn walk(origin: f64, spacing: f64, mut log_integrand: impl FnMut(i32, i32, f64) 
         }
         let sharp = values.iter().any(|(&node, &value)| {
             let sides = values.get(&(node - stride)).zip(values.get(&(node + stride)));
-            value > top - 2.0 && sides.is_some_and(|(left, right)| 2.0 * value - left - right > 3.0)
+            sides.is_some_and(|(&left, &right)| excess_sharpness([left, value, right], top).is_some())
         });
         if !sharp || stride == 1 {
             break;
