@@ -134,7 +134,7 @@ def statistics() -> None:
 
 @case
 def tmrca() -> None:
-    """384 pairs of 100 haplotypes over 10 Mb, on one thread, each given the true rates and a constant size."""
+    """384 pairs of 100 haplotypes over 10 Mb, in processor time, each given the true rates and a constant size."""
     trees = inputs.simulate([50], msprime.Demography.isolated_model([inputs.SIZE]), 10_000_000, 1)
     positions, haplotypes = inputs.variable(trees)
     with gzip.open("asmc.hap.gz", "wt") as out:
@@ -167,7 +167,9 @@ def tmrca() -> None:
     np.save("pairs.npy", pairs)
     truth = np.array([[tree.tmrca(a, b) for a, b in pairs] for tree in map(trees.at, positions[loci] - 1)]).T
     ours, theirs = best(
-        lambda: afresh("lake", f"{command} --threads 1", base="stored"), lambda: peer("asmc", "asmc"), repeats=2
+        lambda: on_processor(lambda: afresh("lake", f"{command} --threads 1", base="stored")),
+        lambda: peer("asmc", "asmc"),
+        repeats=3,
     )
     errors = [
         np.sqrt(np.mean(np.log(times / truth) ** 2)) for times in (found[:, :, 2], np.load("answer.npy")[:, loci])

@@ -99,9 +99,9 @@ def with_asmc(root: str) -> float:
     decoder = ASMC(root, f"{root}.decodingQuantities.gz", decoding_mode="sequence")
     decoder.set_store_per_pair_posterior_mean(True)
     first, second = np.load("pairs.npy").T.tolist()
-    started = time.perf_counter()
+    started = time.process_time()
     decoder.decode_pairs(first, second)
-    seconds = time.perf_counter() - started
+    seconds = time.process_time() - started
     np.save("answer.npy", decoder.get_ref_of_results().per_pair_posterior_means)
     return seconds
 
