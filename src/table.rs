@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow::array::{Array, ArrayRef, AsArray, Float64Array, Int64Array, PrimitiveArray, RecordBatch, StringArray};
+use arrow::array::{Array, ArrayRef, AsArray, Float64Array, GenericByteArray, Int64Array, PrimitiveArray, RecordBatch, StringArray};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
-use arrow::datatypes::{DataType, Field, Float64Type, Int64Type, Schema, SchemaRef};
+use arrow::datatypes::{ByteArrayType, DataType, Field, Float64Type, Int64Type, Schema, SchemaRef};
 
 use crate::error::require;
 use crate::{Error, Result};
@@ -158,7 +158,7 @@ fn data_type(name: &str) -> Option<DataType> {
         "uint64" => DataType::UInt64,
         "float64" => DataType::Float64,
         "binary" => DataType::Binary,
-        list => DataType::new_list(data_type(list.strip_suffix("[]")?)?, false),
+        list => DataType::new_list(data_type(list.strip_suffix("[]")?).filter(|item| !item.is_nested())?, false),
     })
 }
 
@@ -239,8 +239,8 @@ pub fn contig_runs(chroms: &StringArray) -> impl Iterator<Item = (&str, std::ops
 }
 
 /// Whether all rows hold one text. Most batches are of one chromosome, which shows without comparing row with row.
-pub(crate) fn is_constant(texts: &StringArray) -> bool {
-    let offsets @ [first, second, ..] = texts.value_offsets() else { return true };
+pub(crate) fn is_constant<T: ByteArrayType<Offset = i32>>(texts: &GenericByteArray<T>) -> bool {
+    let offsets @ [first, second, ..] = texts.value_offsets() else { return texts.null_count() == 0 };
     let bytes = &texts.value_data()[*first as usize..offsets[texts.len()] as usize];
     texts.null_count() == 0
         && offsets.iter().zip(&offsets[1..]).fold(true, |even, (start, end)| even & (end - start == second - first))

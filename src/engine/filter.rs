@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{BooleanArray, RecordBatch};
+use arrow::array::{Array, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +12,7 @@ use crate::error::require;
 use crate::lake::Cohort;
 use crate::region::{Mask, Region};
 use crate::sites::{AlleleCounts, Extent, Extents};
-use crate::table::{Columns, value};
+use crate::table::{Columns, is_constant, value};
 
 /// Limits on each site, pooled over the chosen populations.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, clap::Args)]
@@ -96,6 +96,10 @@ impl SiteFilter {
 
     pub fn apply(&self, batch: &RecordBatch) -> Result<(RecordBatch, SiteCounts)> {
         let (chroms, positions, filters) = (batch.texts("chrom")?, batch.integers("pos")?, batch.texts("filter")?);
+        let all_pass = filters.null_count() == filters.len() || (is_constant(filters) && filters.value(0) == "PASS");
+        if all_pass && !self.cuts_sequence() && self.thresholds == Thresholds::default() {
+            return Ok((batch.clone(), SiteCounts { used: batch.num_rows() as u64, ..SiteCounts::default() }));
+        }
         let qualities = self.thresholds.min_qual.map(|_| batch.floats("qual")).transpose()?;
         let counts = self
             .thresholds

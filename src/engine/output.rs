@@ -222,7 +222,7 @@ impl Output {
             let values = batch.floats(signal.column)?;
             scored += values.iter().flatten().count() as u64;
             track.push_rows(&batch, |row| Reading::of(crate::table::value(values, row)))?;
-            writer.write_with(&batch, &[("p_rank", floats(ranks.of(values)?))])?;
+            writer.write_with(&batch, &[("p_rank", ranks.column(values)?)])?;
         }
         writer.finish()?;
         self.signal(track).map(|()| scored)

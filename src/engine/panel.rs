@@ -3,7 +3,7 @@
 use super::{Context, Survey};
 use crate::session::plural;
 use crate::sites::{Calls, INBRED};
-use sweeplake_core::kernel::bits;
+use sweeplake_core::kernel::{bits, codes};
 
 /// With fewer differences than this between two haplotypes, one sweep could make half of a population look inbred.
 const GENOME_DIFFERENCES: f64 = 2000.0;
@@ -91,6 +91,8 @@ pub struct Picker {
     words: Vec<(usize, usize, u64, u64)>,
     /// The place in the list of each sample's two copies.
     places: Vec<[u32; 2]>,
+    /// The samples as `(word, set)`, if the list is whole diploids in the lake's order.
+    diploids: Option<Vec<(usize, u64)>>,
     pub count: usize,
 }
 
@@ -103,7 +105,25 @@ impl Picker {
         };
         let (copies, lone) = ([0, 1].map(|copy| set(&|h| h.copy == copy)), set(&|h| h.lone));
         let words = (0..lone.len()).flat_map(|word| [0, 1].map(|copy| (word, copy, copies[copy][word], lone[word])));
-        Self { words: words.filter(|entry| entry.2 != 0).collect(), places, count: haplotypes.len() }
+        let are_pairs = haplotypes.is_sorted() && haplotypes.chunks(2).all(|two| two == Haplotype::pair_of(two[0].sample));
+        let diploids = are_pairs.then(|| copies[0].iter().copied().enumerate().filter(|entry| entry.1 != 0).collect());
+        Self { words: words.filter(|entry| entry.2 != 0).collect(), places, diploids, count: haplotypes.len() }
+    }
+
+    /// Makes `carriers` the haplotypes that are known to have an allele, and `missing` those whose allele is not known.
+    #[inline]
+    pub fn pick(&self, calls: &Calls, allele: usize, carriers: &mut [u64], missing: &mut [u64]) {
+        missing.fill(0);
+        if let Some((diploids, [alt, uncalled])) = self.diploids.as_ref().zip(calls.biallelic_diploid()).filter(|_| allele == 1) {
+            codes::interleave(alt, diploids, carriers);
+            if !uncalled.is_empty() {
+                codes::interleave(uncalled, diploids, missing);
+            }
+            return;
+        }
+        carriers.fill(0);
+        self.each_among(calls, |copy, word| calls.carriers(allele, copy, word), |place| bits::set(carriers, place));
+        self.each_missing(calls, |place| bits::set(missing, place));
     }
 
     /// Each word's `(word, copy, haplotypes that are known, haplotypes that are not)`.

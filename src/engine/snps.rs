@@ -64,11 +64,7 @@ impl<'a> Snps<'a> {
 
     pub fn among(&self, rows: Range<usize>) -> impl Iterator<Item = Snp> {
         rows.filter_map(|row| {
-            let mut alleles = self.alleles.of(row).enumerate().filter(|(_, text)| !Alleles::is_placeholder(text));
-            let (Some((0, reference)), Some((alt, other)), None) = (alleles.next(), alleles.next(), alleles.next())
-            else {
-                return None;
-            };
+            let (reference, alt, other) = self.alleles.pair(row)?;
             let ancestral = match value(self.ancestral, row) {
                 Some(text) if text == reference => Ancestral::Ref,
                 Some(text) if text == other => Ancestral::Alt,
@@ -179,13 +175,11 @@ impl<'a> ContigHaplotypes<'a> {
     pub fn push(&mut self, snps: &Snps, snp: &Snp, calls: &Calls) -> Result<()> {
         let Sampled { picker, population, samples, .. } = &self.sampled;
         let (alt, missing) = (&mut self.alt, &mut self.missing);
-        alt.fill(0);
         if 2 * (snps.counts.tally(snp.row, *population).individuals as usize) < *samples {
+            alt.fill(0);
             missing.fill(u64::MAX);
         } else {
-            missing.fill(0);
-            picker.each_among(calls, |copy, word| calls.carriers(snp.alt, copy, word), |place| bits::set(alt, place));
-            picker.each_missing(calls, |place| bits::set(missing, place));
+            picker.pick(calls, snp.alt, alt, missing);
             if snps.counts.alleles(snp.row) > 2 {
                 let others = |copy, word| !calls.carriers(0, copy, word) & !calls.carriers(snp.alt, copy, word);
                 picker.each_among(calls, others, |place| bits::set(missing, place));

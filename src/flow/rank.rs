@@ -4,13 +4,15 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom, Write};
-use std::path::Path;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use arrow::array::{Array, ArrayRef, Float64Array};
 use rayon::prelude::*;
 
-use crate::Result;
 use crate::error::WithPath;
+use crate::{Error, Result};
 
 /// Values sorted at a time: 8 MB.
 const RUN: usize = 1 << 19;
@@ -23,19 +25,28 @@ type Entry = [u64; 2];
 /// Collects values, each in a numbered cell. Cells are later gathered into the sets within which values are ranked.
 #[derive(Debug)]
 pub struct Ranker {
-    file: File,
+    stored: Stored,
+    /// The last run, which stays in memory.
     run: Vec<Entry>,
-    total: usize,
     counts: Vec<u64>,
 }
 
 /// The rank of each value, in the order in which the values came.
 #[derive(Debug)]
 pub struct Ranks {
-    file: File,
-    total: usize,
+    stored: Stored,
+    last: Vec<f64>,
+    /// How many runs have been taken, and what is left of the latest.
     taken: usize,
-    run: Vec<f64>,
+    run: std::vec::IntoIter<f64>,
+}
+
+/// The full runs, in a file that is made for the first.
+#[derive(Debug)]
+struct Stored {
+    folder: PathBuf,
+    file: Option<File>,
+    runs: usize,
 }
 
 fn to_key(value: f64) -> u64 {
@@ -48,33 +59,39 @@ fn from_key(key: u64) -> f64 {
     f64::from_bits(if key >> 63 == 1 { key ^ 1 << 63 } else { !key })
 }
 
-fn read_at(mut file: &File, start: usize, count: usize) -> Result<Vec<Entry>> {
-    let mut entries = vec![[0; 2]; count];
-    file.seek(SeekFrom::Start((start * size_of::<Entry>()) as u64))?;
-    file.read_exact(bytemuck::cast_slice_mut(&mut entries))?;
-    Ok(entries)
+impl Stored {
+    /// The block that starts at an entry.
+    fn read(&self, start: usize) -> Result<Vec<Entry>> {
+        let (mut entries, at) = (vec![[0; 2]; BLOCK], (start * size_of::<Entry>()) as u64);
+        self.file.iter().try_for_each(|file| file.read_exact_at(bytemuck::cast_slice_mut(&mut entries), at))?;
+        Ok(entries)
+    }
+
+    fn write(&mut self, start: usize, entries: &[Entry]) -> Result<()> {
+        let file = self.file.take().map_or_else(|| tempfile::tempfile_in(&self.folder), Ok).at(&self.folder)?;
+        self.file.insert(file).write_all_at(bytemuck::cast_slice(entries), (start * size_of::<Entry>()) as u64).at(&self.folder)
+    }
 }
 
-fn write_at(mut file: &File, start: usize, entries: &[Entry]) -> Result<()> {
-    file.seek(SeekFrom::Start((start * size_of::<Entry>()) as u64))?;
-    Ok(file.write_all(bytemuck::cast_slice(entries))?)
+/// Puts ranked entries' ranks at their places in the run.
+fn scatter(entries: &[Entry], ranks: &mut [f64]) {
+    entries.iter().for_each(|&[rank, place]| ranks[place as u32 as usize] = f64::from_bits(rank));
 }
 
 impl Ranker {
     /// Keeps its file in `folder`.
     pub fn new(folder: &Path, cells: usize) -> Result<Self> {
-        Ok(Self {
-            file: tempfile::tempfile_in(folder).at(folder)?,
-            run: Vec::with_capacity(RUN),
-            total: 0,
-            counts: vec![0; cells],
-        })
+        Ok(Self { stored: Stored { folder: folder.into(), file: None, runs: 0 }, run: Vec::new(), counts: vec![0; cells] })
     }
 
+    #[inline]
     pub fn push(&mut self, value: f64, cell: usize) -> Result<()> {
+        if self.run.len() == RUN {
+            self.flush()?;
+        }
         self.run.push([to_key(value), (cell as u64) << 32 | self.run.len() as u64]);
         self.counts[cell] += 1;
-        if self.run.len() == RUN { self.flush() } else { Ok(()) }
+        Ok(())
     }
 
     /// The values in each cell so far.
@@ -82,10 +99,14 @@ impl Ranker {
         &self.counts
     }
 
-    fn flush(&mut self) -> Result<()> {
+    fn sort(&mut self) {
         self.run.par_sort_unstable_by_key(|entry| entry[0]);
-        write_at(&self.file, self.total, &self.run)?;
-        self.total += self.run.len();
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.sort();
+        self.stored.write(self.stored.runs * RUN, &self.run)?;
+        self.stored.runs += 1;
         self.run.clear();
         Ok(())
     }
@@ -104,7 +125,7 @@ impl Ranker {
         guest: impl Fn(usize) -> bool,
         mut visit: impl FnMut(usize, u64, f64),
     ) -> Result<Ranks> {
-        self.flush()?;
+        self.sort();
         let mut sets_of = vec![Vec::new(); self.counts.len()];
         sets.iter().enumerate().for_each(|(set, cells)| cells.iter().for_each(|&cell| sets_of[cell].push(set)));
         let sizes: Vec<u64> = sets
@@ -114,16 +135,9 @@ impl Ranker {
         // For each set: the values seen, the last key, and the values below that key.
         let mut progress = vec![(0, 0, 0); sets.len()];
 
-        let block_at = |start: usize| read_at(&self.file, start, BLOCK.min(self.total - start));
-        let mut blocks: Vec<Vec<Entry>> = (0..self.total).step_by(RUN).map(block_at).collect::<Result<_>>()?;
-        let mut heads: BinaryHeap<_> =
-            blocks.iter().enumerate().map(|(run, block)| Reverse((block[0][0], run * RUN))).collect();
-        while let Some(mut head) = heads.peek_mut() {
-            let Reverse((key, at)) = *head;
-            let block = &mut blocks[at / RUN];
-            let mut rank = 1f64;
-            let cell = (block[at % BLOCK][1] >> 32) as usize;
-            let extra = u64::from(guest(cell));
+        let mut rank = |entry: &mut Entry| {
+            let (key, cell) = (entry[0], (entry[1] >> 32) as usize);
+            let (extra, mut rank) = (u64::from(guest(cell)), 1f64);
             for &set in &sets_of[cell] {
                 let (seen, last, below) = &mut progress[set];
                 if std::mem::replace(last, key) != key {
@@ -133,21 +147,37 @@ impl Ranker {
                     visit(set, *seen, from_key(key));
                     *seen += 1;
                 }
-                rank = rank.min((extra + sizes[set] - *below) as f64 / (extra + sizes[set]) as f64);
+                rank = rank.min((extra + sizes[set] - *below) as i64 as f64 / (extra + sizes[set]) as i64 as f64);
             }
-            block[at % BLOCK][0] = rank.to_bits();
-            let next = at + 1;
-            if at % BLOCK + 1 == block.len() {
-                write_at(&self.file, next - block.len(), block)?;
-                if next % RUN == 0 || next == self.total {
+            entry[0] = rank.to_bits();
+        };
+
+        let mut stored = self.stored;
+        let mut blocks: Vec<Vec<Entry>> = (0..stored.runs).map(|run| stored.read(run * RUN)).collect::<Result<_>>()?;
+        let mut heads: BinaryHeap<_> =
+            blocks.iter().enumerate().map(|(run, block)| Reverse((block[0][0], run * RUN))).collect();
+        let mut held = self.run.iter_mut().peekable();
+        while let Some(mut head) = heads.peek_mut() {
+            let Reverse((key, at)) = *head;
+            while let Some(entry) = held.next_if(|entry| entry[0] < key) {
+                rank(entry);
+            }
+            let (block, next) = (&mut blocks[at / RUN], at + 1);
+            rank(&mut block[at % BLOCK]);
+            if next % BLOCK == 0 {
+                stored.write(next - BLOCK, block)?;
+                if next % RUN == 0 {
                     PeekMut::pop(head);
                     continue;
                 }
-                *block = block_at(next)?;
+                *block = stored.read(next)?;
             }
             *head = Reverse((block[next % BLOCK][0], next));
         }
-        Ok(Ranks { file: self.file, total: self.total, taken: 0, run: Vec::new() })
+        held.for_each(rank);
+        let mut last = vec![0.0; self.run.len()];
+        scatter(&self.run, &mut last);
+        Ok(Ranks { stored, last, taken: 0, run: Vec::new().into_iter() })
     }
 }
 
@@ -162,16 +192,32 @@ impl Ranks {
         Ok(ranks)
     }
 
-    fn next_rank(&mut self) -> Result<f64> {
-        if self.taken.is_multiple_of(RUN) {
-            self.run.resize(RUN.min(self.total - self.taken), 0.0);
-            for start in (0..self.run.len()).step_by(BLOCK) {
-                for [rank, place] in read_at(&self.file, self.taken + start, BLOCK.min(self.run.len() - start))? {
-                    self.run[place as u32 as usize] = f64::from_bits(rank);
-                }
+    /// [`Self::of`] as a column.
+    pub fn column(&mut self, values: &Float64Array) -> Result<ArrayRef> {
+        let mut ranks = vec![0.0; values.len()];
+        for (row, rank) in ranks.iter_mut().enumerate() {
+            if values.is_valid(row) {
+                *rank = self.next_rank()?;
             }
         }
-        self.taken += 1;
-        Ok(self.run[(self.taken - 1) % RUN])
+        Ok(Arc::new(Float64Array::new(ranks.into(), values.nulls().cloned())))
+    }
+
+    #[inline]
+    fn next_rank(&mut self) -> Result<f64> {
+        match self.run.next() {
+            Some(rank) => Ok(rank),
+            None => self.next_run(),
+        }
+    }
+
+    /// Takes the next run, and its first rank.
+    fn next_run(&mut self) -> Result<f64> {
+        let mut ranks = if self.taken < self.stored.runs { vec![0.0; RUN] } else { std::mem::take(&mut self.last) };
+        for start in (0..RUN).step_by(BLOCK).filter(|_| self.taken < self.stored.runs) {
+            scatter(&self.stored.read(self.taken * RUN + start)?, &mut ranks);
+        }
+        (self.taken, self.run) = (self.taken + 1, ranks.into_iter());
+        self.run.next().ok_or_else(|| Error::Invalid("more ranks are asked for than values were ranked".into()))
     }
 }

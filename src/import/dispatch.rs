@@ -81,10 +81,12 @@ impl GenotypeFile {
 
     /// Adds what its first records show, if the format can hold likelihoods or reads beside its calls.
     pub fn probe(&self, probe: Probe) -> Result<Probe> {
+        let (layout, options) = (&Layout::of_counts(0, Vec::new()), &ImportOptions::default());
+        let context = Context { layout, options, mean_depths: &[], unplaced_before: 0 };
         match self.format {
-            Format::Vcf => vcf::probe(&self.input, probe),
-            Format::Bcf => bcf::probe(&self.input, probe),
-            Format::Zarr => zarr::probe(&self.input, probe),
+            Format::Vcf => vcf::probe(&self.input, context, probe),
+            Format::Bcf => bcf::probe(&self.input, context, probe),
+            Format::Zarr => zarr::probe(&self.input, context, probe),
             _ => Ok(probe),
         }
     }

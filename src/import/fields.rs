@@ -3,8 +3,9 @@
 use super::call_filter::{CallFilter, Removed};
 use super::limits;
 use super::probe::Probe;
+use super::reader::Context;
 use crate::method::likelihoods::Likelihoods;
-use crate::sites::{Alleles, Basis, Dosage, MISSING, Record, Slot, Uncertain};
+use crate::sites::{Alleles, Basis, Calls, Dosage, MISSING, Record, SiteBuilder, Slot, Uncertain};
 
 /// A problem and its remedy.
 pub(super) type Fault = (String, &'static str);
@@ -222,6 +223,11 @@ impl Gatherer {
         Self { basis, ..Self::default() }
     }
 
+    /// Whether it is a probe's, which has seen enough.
+    pub fn is_done(&self) -> bool {
+        self.probe.as_ref().is_some_and(Probe::is_done)
+    }
+
     /// Chooses the next record's mode.
     #[inline]
     pub fn start(&mut self, record: &Record, present: Present) -> Result<(), Fault> {
@@ -331,6 +337,27 @@ impl Gatherer {
         self.reads.extend(reads.iter().map(|&reads| reads as i32));
         self.reads.resize(end, 0);
         Ok(())
+    }
+
+    /// Adds the record to a batch: what was gathered, or else the `slots` of every sample. `calls` is scratch space.
+    pub fn push(
+        &mut self,
+        record: &Record,
+        slots: &[Slot],
+        calls: &mut Calls,
+        context: Context,
+        removed: &mut Removed,
+        builder: &mut SiteBuilder,
+    ) {
+        match self.mode {
+            Mode::Written | Mode::Likeliest => {
+                calls.pack(context.layout.file_samples(), slots);
+                builder.push_calls(record, calls);
+            }
+            Mode::Likelihoods | Mode::Dosages => builder.push_uncertain(record, &self.uncertain),
+            Mode::Reads => builder.push_counts(record, self.filtered_reads(&context.options.calls, removed)),
+            Mode::Probe | Mode::Skipped => {}
+        }
     }
 
     /// The record's reads, less those of pools whose depth is out of range.

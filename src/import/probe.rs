@@ -9,8 +9,11 @@ pub(super) const LOW_DEPTH: f64 = 8.0;
 const LEAST_VARIANTS: u64 = 1000;
 /// The probe ends at this many variants, or calls, or records of any kind.
 const MOST_VARIANTS: u64 = 10_000;
-const MOST_CALLS: u64 = 1_000_000;
+const MOST_CALLS: u64 = 100_000;
 const MOST_RECORDS: u64 = 1_000_000;
+/// With several times this many samples it reads those of only every few variants, and at least of every fifth.
+const MANY_SAMPLES: u64 = 100;
+const LONGEST_STRIDE: u64 = 5;
 /// It ends sooner if this many variants have GT and nothing else of use.
 const PLAIN_VARIANTS: u64 = 20;
 /// A call of more copies than any polyploid has is a pool's.
@@ -34,6 +37,8 @@ pub(super) struct Probe {
     with_rd: u64,
     /// Whether the current variant passed its caller's filters.
     is_sound: bool,
+    /// The variants whose samples were wanted, and their calls.
+    read: u64,
     seen: u64,
     depths: Vec<Depth>,
     called: u64,
@@ -72,7 +77,10 @@ impl Probe {
         self.with_dosages += u64::from(has_dosages);
         self.with_rd += u64::from(present.has(Field::Rd));
         self.is_sound = record.filter.is_none_or(|filter| filter == "PASS") && record.qual.is_none_or(|q| q >= 20.0);
-        has_likelihoods || has_dosages
+        let stride = (self.seen / self.read.max(1) / MANY_SAMPLES).clamp(1, LONGEST_STRIDE);
+        let is_wanted = (has_likelihoods || has_dosages) && self.variants.is_multiple_of(stride);
+        self.read += u64::from(is_wanted);
+        is_wanted
     }
 
     pub fn add(&mut self, decoder: &mut Decoder, sample: &impl SampleFields, alleles: usize, call: &[Slot]) {

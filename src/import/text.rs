@@ -15,6 +15,8 @@ pub(super) const ZSTANDARD: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 const END_MARKER: &[u8; 28] = b"\x1f\x8b\x08\x04\0\0\0\0\0\xff\x06\0BC\x02\0\x1b\0\x03\0\0\0\0\0\0\0\0\0";
 /// Inflated bytes in a block. It fits in a core's cache, so the text is parsed before it reaches memory.
 const BLOCK_BYTES: usize = 768 << 10;
+/// Blocks that are parsed as one. A wave is whole runs, so batches do not depend on the number of threads.
+pub(super) const RUN_BLOCKS: usize = 4;
 const FRAME_BYTES: usize = 1 << 16;
 
 pub(super) enum Block {
@@ -121,6 +123,26 @@ impl Text {
             size += bytes.last_chunk().map_or(0, |&last| u32::from_le_bytes(last) as usize).min(FRAME_BYTES);
         }
         Ok((!bytes.is_empty()).then_some(Block::Frames(bytes, size)))
+    }
+
+    /// The next blocks: this many runs for each thread, or what is left.
+    pub fn next_wave(&mut self, runs: usize) -> io::Result<Vec<Block>> {
+        let blocks = runs * RUN_BLOCKS * rayon::current_num_threads().min(16);
+        std::iter::from_fn(|| self.next_block().transpose()).take(blocks).collect()
+    }
+
+    /// Passes over lines that start with `prefix`, as far as they are at hand, and returns their number.
+    pub fn skip_lines(&mut self, prefix: &[u8]) -> u64 {
+        let (ahead, before) = (&self.ahead[self.taken..], self.line);
+        let mut start = 0;
+        for end in memchr::memchr2_iter(b'\n', b'\r', ahead) {
+            if ahead[end] == b'\r' || end - start < prefix.len() || !prefix.iter().zip(&ahead[start..]).all(|(a, b)| a == b) {
+                break;
+            }
+            (start, self.line) = (end + 1, self.line + 1);
+        }
+        self.taken += start;
+        self.line - before
     }
 
     /// Replaces `line` with the next one, without its line end, which is LF, CRLF or CR. False at the end of the file.

@@ -12,6 +12,7 @@ mod lock;
 mod manifest;
 mod outcome;
 mod output;
+mod pages;
 mod reader;
 mod snapshot;
 mod storage;

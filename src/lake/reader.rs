@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, new_null_array};
-use arrow::datatypes::{FieldRef, SchemaRef};
+use arrow::array::{ArrayRef, RecordBatch, new_null_array};
+use arrow::datatypes::{DataType, SchemaRef};
 use parquet::DecodeResult;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
@@ -15,12 +15,13 @@ use parquet::file::metadata::{ColumnChunkMetaData, PageIndexPolicy, ParquetMetaD
 use parquet::file::statistics::Statistics;
 
 use super::damaged;
+use super::pages::decode_lists;
 use super::storage::Storage;
 use crate::Result;
 use crate::error::WithPath;
 use crate::region::Region;
 use crate::session::compute;
-use crate::table::Table;
+use crate::table::{Table, repeated};
 
 /// A blocking stream of batches.
 pub type Batches<'a> = Box<dyn Iterator<Item = Result<RecordBatch>> + Send + 'a>;
@@ -34,6 +35,7 @@ pub struct StoredFile {
     metadata: ArrowReaderMetadata,
     /// The file's columns, and then any that its table has gained since it was written, which read as null.
     schema: SchemaRef,
+    batch_rows: usize,
 }
 
 impl StoredFile {
@@ -61,7 +63,15 @@ impl StoredFile {
         let own = metadata.schema().fields();
         let is_of_sites = own.len() >= sites.index_of("end_pos")? && sites.fields().starts_with(own);
         let schema = if is_of_sites { sites } else { metadata.schema().clone() };
-        Ok(Self { storage, name: name.into(), size, metadata, schema })
+        // Lists count as decoded, which is far more than they store.
+        let row_bytes = metadata.metadata().row_groups().iter().map(|group| {
+            let decoded = |column: &ColumnChunkMetaData| {
+                column.uncompressed_size().max(8 * column.num_values()).max(column.unencoded_byte_array_data_bytes().unwrap_or(0))
+            };
+            (group.columns().iter().map(decoded).sum::<i64>() / group.num_rows().max(1)) as usize
+        });
+        let batch_rows = ((4 << 20) / row_bytes.max().unwrap_or(1).max(1)).clamp(1, 8192);
+        Ok(Self { storage, name: name.into(), size, metadata, schema, batch_rows })
     }
 
     fn path(&self) -> PathBuf {
@@ -122,71 +132,115 @@ impl StoredFile {
         self.groups().filter(|(group, _)| touches(group)).map(|(_, rows)| rows).collect()
     }
 
-    /// The rows that make a batch of at most about 4 MB. Lists count as decoded, which is far more than they store.
+    /// The rows that make a batch of at most about 4 MB.
     pub fn batch_rows(&self) -> usize {
-        let row_bytes = self.groups().map(|(group, held)| {
-            let bytes = group.columns().iter().map(|column| column.uncompressed_size().max(8 * column.num_values()));
-            bytes.sum::<i64>() as usize / held.len().max(1)
-        });
-        ((4 << 20) / row_bytes.max().unwrap_or(1).max(1)).clamp(1, 8192)
+        self.batch_rows
     }
 
     /// Every row and column, with every page decoded.
     pub fn read_all(&self) -> Result<Batches<'static>> {
-        self.decode((0..self.schema().fields().len()).collect(), 0..self.rows(), |_| false)
+        self.decode((0..self.schema().fields().len()).collect(), 0..self.rows(), false)
     }
 
     /// These columns, in the file's order, for these rows.
     pub fn read(&self, columns: &[&str], rows: Range<usize>) -> Result<Batches<'static>> {
         let indices = columns.iter().map(|name| self.schema().index_of(name)).collect::<Result<BTreeSet<_>, _>>()?;
-        // Nulls take as long to decode as values do.
-        self.decode(indices.into_iter().collect(), rows, |column| {
-            column.statistics().and_then(Statistics::null_count_opt) == Some(column.num_values() as u64)
-        })
+        self.decode(indices.into_iter().collect(), rows, true)
     }
 
-    fn decode(
-        &self,
-        mut indices: Vec<usize>,
-        rows: Range<usize>,
-        only_nulls: fn(&ColumnChunkMetaData) -> bool,
-    ) -> Result<Batches<'static>> {
+    fn decode(&self, indices: Vec<usize>, rows: Range<usize>, takes_shortcuts: bool) -> Result<Batches<'static>> {
+        if rows.end > self.rows() {
+            return Err(damaged(&self.path(), TOO_SHORT));
+        }
         let schema = Arc::new(self.schema().project(&indices)?);
-        let groups: Vec<_> =
-            self.groups().enumerate().filter(|(_, (_, held))| held.start < rows.end && rows.start < held.end).collect();
-        indices.retain(|&index| index < self.metadata.schema().fields().len());
-        // Every column of ours has one leaf.
-        indices.retain(|&index| !groups.iter().all(|(_, (group, _))| only_nulls(group.column(index))));
+        let within = |held: Range<usize>| rows.start.saturating_sub(held.start)..rows.end.min(held.end).saturating_sub(held.start);
+        let groups: Vec<_> = self.groups().map(|(_, held)| within(held)).enumerate().filter(|it| !it.1.is_empty()).collect();
+        let file = self.clone();
+        Ok(Box::new(groups.into_iter().flat_map(move |(group, rows)| {
+            let batches = file.decode_group(group, &indices, schema.clone(), rows, takes_shortcuts);
+            batches.unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
+        })))
+    }
+
+    /// A column for batches of this many rows, where the footer tells its one value or our decoder is the quicker.
+    /// Every column of ours has one leaf.
+    fn shortcut(&self, group: &RowGroupMetaData, index: usize, rows: usize) -> Result<Option<Shortcut>> {
+        let (field, column) = (self.schema.field(index), group.column(index));
+        let nulls = column.statistics().and_then(Statistics::null_count_opt);
+        if nulls == Some(column.num_values() as u64) && field.is_nullable() {
+            return Ok(Some(Shortcut::Constant(new_null_array(field.data_type(), rows))));
+        }
+        if let Some(Statistics::ByteArray(texts)) = column.statistics()
+            && let Some(text) = texts.min_opt().filter(|_| nulls == Some(0) && texts.min_opt() == texts.max_opt())
+            && let (DataType::Utf8, Ok(text)) = (field.data_type(), text.as_utf8())
+        {
+            return Ok(Some(Shortcut::Constant(repeated(text, rows))));
+        }
+        let Some(decode) = decode_lists(field) else { return Ok(None) };
+        let start = column.dictionary_page_offset().unwrap_or(column.data_page_offset()) as u64;
+        let range = start..start.saturating_add(column.compressed_size() as u64);
+        let bytes = fetch(&self.storage, &self.name, self.size, vec![range])?.swap_remove(0);
+        let lists = compute(|| decode(field, column, bytes, group.num_rows() as usize));
+        Ok(Some(Shortcut::Whole(lists.map_err(|error| damaged(&self.path(), error))?)))
+    }
+
+    /// `rows` count from the group's first.
+    fn decode_group(
+        &self,
+        group: usize,
+        indices: &[usize],
+        schema: SchemaRef,
+        mut rows: Range<usize>,
+        takes_shortcuts: bool,
+    ) -> Result<Batches<'static>> {
+        let size = self.batch_rows.min(rows.len());
+        let stored = self.metadata.metadata().row_group(group);
+        let shortcut = |&index: &usize| match index < self.metadata.schema().fields().len() {
+            false => Ok(Some(Shortcut::Constant(new_null_array(self.schema.field(index).data_type(), size)))),
+            true if takes_shortcuts => self.shortcut(stored, index, size),
+            true => Ok(None),
+        };
+        let shortcuts: Vec<Option<Shortcut>> = indices.iter().map(shortcut).collect::<Result<_>>()?;
+        let others = indices.iter().zip(&shortcuts).filter(|(_, shortcut)| shortcut.is_none()).map(|(&index, _)| index);
         let mut decoder = ParquetPushDecoderBuilder::new_with_metadata(self.metadata.clone())
-            .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), indices))
-            .with_offset(groups.first().map_or(0, |(_, (_, held))| rows.start - held.start))
+            .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), others))
+            .with_row_groups(vec![group])
+            .with_offset(rows.start)
             .with_limit(rows.len())
-            .with_row_groups(groups.into_iter().map(|(index, _)| index).collect())
-            .with_batch_size(self.batch_rows())
+            .with_batch_size(size)
             .build()?;
-        let (file, mut left) = (self.clone(), rows.len());
+        let file = self.clone();
         let mut next = move || loop {
             match compute(|| decoder.try_decode()).map_err(|error| damaged(&file.path(), error))? {
                 DecodeResult::NeedsData(ranges) => {
                     decoder.push_ranges(ranges.clone(), fetch(&file.storage, &file.name, file.size, ranges)?)?
                 }
                 DecodeResult::Data(batch) => {
-                    left = left.saturating_sub(batch.num_rows());
-                    let column = |field: &FieldRef| match batch.column_by_name(field.name()) {
-                        Some(column) => column.clone(),
-                        None => new_null_array(field.data_type(), batch.num_rows()),
+                    let (count, mut decoded) = (batch.num_rows(), batch.columns().iter().cloned());
+                    let column = |shortcut: &Option<Shortcut>| match shortcut {
+                        Some(Shortcut::Constant(column)) => Some(column.slice(0, count)),
+                        Some(Shortcut::Whole(column)) => Some(column.slice(rows.start, count)),
+                        None => decoded.next(),
                     };
-                    return Ok(Some(RecordBatch::try_new(
-                        schema.clone(),
-                        schema.fields().iter().map(column).collect(),
-                    )?));
+                    let columns = shortcuts.iter().filter_map(column).collect();
+                    rows.start += count;
+                    return Ok(Some(RecordBatch::try_new(schema.clone(), columns)?));
                 }
-                DecodeResult::Finished if left == 0 => return Ok(None),
-                DecodeResult::Finished => return Err(damaged(&file.path(), "it has fewer rows than the lake lists")),
+                DecodeResult::Finished if rows.is_empty() => return Ok(None),
+                DecodeResult::Finished => return Err(damaged(&file.path(), TOO_SHORT)),
             }
         };
         Ok(Box::new(std::iter::from_fn(move || next().transpose())))
     }
+}
+
+const TOO_SHORT: &str = "it has fewer rows than the lake lists";
+
+/// A column of a row group.
+enum Shortcut {
+    /// As long as a batch.
+    Constant(ArrayRef),
+    Whole(ArrayRef),
 }
 
 fn fetch(storage: &Storage, name: &str, size: u64, ranges: Vec<Range<u64>>) -> Result<Vec<bytes::Bytes>> {

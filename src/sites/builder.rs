@@ -52,6 +52,11 @@ impl Layout {
         Self { pools, ..Self::new(0, &vec![Vec::new(); populations], Vec::new()) }
     }
 
+    /// How many samples the file has.
+    pub fn file_samples(&self) -> usize {
+        self.places.as_ref().map_or(self.samples, |(places, _)| places.len())
+    }
+
     pub fn with_basis(self, basis: Basis) -> Self {
         Self { basis, ..self }
     }

@@ -96,6 +96,14 @@ impl Calls {
         self.word(&self.unphased, copy - 1, word)
     }
 
+    /// The bitmaps of allele 1 and of the missing, copy after copy, if all calls are diploid and that is the only other
+    /// allele. The second is empty if none is missing.
+    #[inline(always)]
+    pub fn biallelic_diploid(&self) -> Option<[&[u64]; 2]> {
+        let is_plain = self.ploidy == 2 && self.absent.is_empty() && self.planes.len() == 2 * self.width();
+        is_plain.then_some([&self.planes, &self.missing])
+    }
+
     /// One sample's call.
     pub fn slots(&self, sample: usize) -> impl Iterator<Item = Slot> {
         let (word, depth) = (sample / 64, self.depth());

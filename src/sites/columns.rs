@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BinaryBuilder, Int32Builder, ListBuilder, PrimitiveBuilder};
+use arrow::array::{Array, ArrayRef, BinaryBuilder, Int32Builder, ListBuilder, PrimitiveBuilder};
 use arrow::datatypes::{ArrowPrimitiveType, Field, Float64Type, Int32Type};
 
 use super::tally::{Tallies, tally};
@@ -39,8 +39,11 @@ impl Bytes {
         &mut self.builder
     }
 
+    /// The next batch is given as much room, which saves copying it as it grows.
     fn finish(&mut self) -> ArrayRef {
-        Arc::new(self.caught_up().finish())
+        let column = self.caught_up().finish();
+        self.builder = BinaryBuilder::with_capacity(column.len(), column.value_data().len());
+        Arc::new(column)
     }
 }
 

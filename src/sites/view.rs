@@ -28,6 +28,26 @@ impl<'a> Alleles<'a> {
         std::iter::once(self.reference.value(row)).chain(alternates)
     }
 
+    /// The one base of REF and of ALT, at the usual SNP.
+    #[inline]
+    pub fn bases(&self, row: usize) -> Option<[&'a str; 2]> {
+        let bases = [self.reference.value(row), value(self.alternates, row)?];
+        bases.iter().all(|base| matches!(base.as_bytes(), [b'A'..=b'Z'])).then_some(bases)
+    }
+
+    /// The reference, and the index and the text of the one other allele that is no placeholder.
+    #[inline]
+    pub fn pair(&self, row: usize) -> Option<(&'a str, usize, &'a str)> {
+        if let Some([reference, other]) = self.bases(row) {
+            return Some((reference, 1, other));
+        }
+        let mut alleles = self.of(row).enumerate().filter(|(_, text)| !Self::is_placeholder(text));
+        match (alleles.next(), alleles.next(), alleles.next()) {
+            (Some((0, reference)), Some((index, other)), None) => Some((reference, index, other)),
+            _ => None,
+        }
+    }
+
     /// A site's alleles as one text that does not depend on their order.
     pub fn sorted(&self, row: usize) -> String {
         let mut alleles: Vec<&str> = self.of(row).collect();
@@ -46,13 +66,14 @@ impl<'a> Alleles<'a> {
     }
 
     /// Whether the record is of one base, and every allele replaces it with one base. Invariant records count.
+    #[inline]
     pub fn is_single_base(&self, row: usize) -> bool {
-        self.sequences(row).all(|allele| allele.len() == 1)
+        self.bases(row).is_some() || self.sequences(row).all(|allele| allele.len() == 1)
     }
 
     /// Whether the record names no other sequence than the reference.
     pub fn is_invariant(&self, row: usize) -> bool {
-        self.sequences(row).nth(1).is_none()
+        self.bases(row).is_none() && self.sequences(row).nth(1).is_none()
     }
 
     /// Whether an allele inserts or deletes bases.
@@ -89,10 +110,11 @@ impl<'a> Genotypes<'a> {
             .into_iter()
             .zip(&self.bitmaps)
         {
-            words.clear();
-            words.extend(
-                value(*column, row).unwrap_or_default().as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes)),
-            );
+            let bytes = value(*column, row).unwrap_or_default();
+            words.resize(bytes.len() / 8, 0);
+            if !words.is_empty() {
+                bytemuck::cast_slice_mut(words).copy_from_slice(&bytes[..bytes.len() / 8 * 8]);
+            }
         }
     }
 }

@@ -1,82 +1,68 @@
-//! The inner loops of reading PLINK's files: codes of two bits, and bits that belong to some samples only.
+//! Bits that move between layouts: PLINK's codes of two bits, and the bits of some samples only.
 
-use super::dispatch::Level;
-use super::{Isa, bits, multiversion};
+use super::bits;
+use super::masks::{EVEN, with_masks};
 
-multiversion! {
+/// The first sixteen bytes, or all if there are fewer.
+#[inline(always)]
+fn sixteen(bytes: &[u8]) -> u128 {
+    match bytes.first_chunk() {
+        Some(&sixteen) => u128::from_le_bytes(sixteen),
+        None => bytes.iter().rev().fold(0, |ahead, &byte| ahead << 8 | u128::from(byte)),
+    }
+}
+
+with_masks! {
     /// Splits `count` codes of two bits, which start at the low end of each byte, into words of their low and their high
     /// bits.
-    pub fn split(bytes: &[u8], count: usize, out: &mut Vec<[u64; 2]>) {
-        /// The even bits go to the low half, and the odd ones to the high half.
-        #[inline(always)]
-        fn unshuffle(mut word: u64) -> u64 {
-            const MOVED: [u64; 5] =
-                [0x2222_2222_2222_2222, 0x0c0c_0c0c_0c0c_0c0c, 0x00f0_00f0_00f0_00f0, 0x0000_ff00_0000_ff00, 0xffff_0000];
-            for (step, moved) in MOVED.into_iter().enumerate() {
-                let differences = (word ^ word >> (1 << step)) & moved;
-                word ^= differences ^ differences << (1 << step);
+    pub fn split<masks>(bytes: &[u8], count: usize, out: &mut Vec<[u64; 2]>) {
+        out.resize(bits::words(count), [0; 2]);
+        for (index, words) in out.iter_mut().enumerate() {
+            let codes = sixteen(&bytes[16 * index..]);
+            for (bit, word) in words.iter_mut().enumerate() {
+                let first = masks.extract(codes as u64 >> bit, EVEN);
+                let second = masks.extract((codes >> 64) as u64 >> bit, EVEN);
+                *word = (first | second << 32) & bits::full_word(count, index);
             }
-            word
-        }
-        let words = bits::words(count);
-        out.clear();
-        // Whole vectors, since a row has too few words to pay for a loop over the rest.
-        out.resize(words.next_multiple_of(4), [0; 2]);
-        bytemuck::cast_slice_mut::<[u64; 2], u8>(out)[..bytes.len()].copy_from_slice(bytes);
-        for eight in out.as_flattened_mut().as_chunks_mut::<8>().0 {
-            let mut halves = [0; 8];
-            for (half, word) in halves.iter_mut().zip(*eight) {
-                *half = unshuffle(u64::from_le(word));
-            }
-            for pair in [0, 2, 4, 6] {
-                eight[pair] = halves[pair] & 0xffff_ffff | halves[pair + 1] << 32;
-                eight[pair + 1] = halves[pair] >> 32 | halves[pair + 1] & !0xffff_ffff;
-            }
-        }
-        out.truncate(words);
-        if let Some(last) = out.last_mut() {
-            *last = last.map(|word| word & bits::full_word(count, words - 1));
         }
     }
 }
 
-/// Deals a bit array, from its bit `start` on, to the members of a set. Those that get a clear bit leave the set.
-#[allow(unsafe_code)]
-pub fn deal(array: &[u8], start: usize, set: &mut [u64]) {
-    match Isa::current().level() {
-        Level::Portable => deal_with(array, start, set, deposit),
-        // SAFETY: an `Isa` exists only for features that were detected, and both of these levels have BMI2.
-        #[cfg(target_arch = "x86_64")]
-        Level::Avx2 | Level::Avx512 => unsafe { deal_with_bmi2(array, start, set) },
+with_masks! {
+    /// Deals a bit array, from its bit `start` on, to the members of a set. Those that get a clear bit leave the set.
+    pub fn deal<masks>(array: &[u8], start: usize, set: &mut [u64]) {
+        let mut at = start;
+        for word in set.iter_mut().filter(|word| **word != 0) {
+            let source = (sixteen(array.get(at / 8..).unwrap_or_default()) >> (at % 8)) as u64;
+            at += word.count_ones() as usize;
+            *word = masks.deposit(source, *word);
+        }
     }
 }
 
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "bmi2,popcnt")]
-fn deal_with_bmi2(array: &[u8], start: usize, set: &mut [u64]) {
-    deal_with(array, start, set, |source, places| std::arch::x86_64::_pdep_u64(source, places));
-}
-
-#[inline(always)]
-fn deal_with(array: &[u8], mut at: usize, set: &mut [u64], deposit: impl Fn(u64, u64) -> u64) {
-    for word in set.iter_mut().filter(|word| **word != 0) {
-        let rest = array.get(at / 8..).unwrap_or_default();
-        let ahead = match rest.first_chunk() {
-            Some(&sixteen) => u128::from_le_bytes(sixteen),
-            None => rest.iter().rev().fold(0, |ahead, &byte| ahead << 8 | u128::from(byte)),
-        };
-        let source = (ahead >> (at % 8)) as u64;
-        at += word.count_ones() as usize;
-        *word = deposit(source, *word);
+with_masks! {
+    /// Fills `out` with the two copies of some samples side by side. `members` has those samples as `(word, set)`, and
+    /// `copies` the bitmap of all samples' first copies and then that of their second.
+    pub fn interleave<masks>(copies: &[u64], members: &[(usize, u64)], out: &mut [u64]) {
+        let (firsts, seconds) = copies.split_at(copies.len() / 2);
+        let (mut held, mut count, mut filled) = (0u128, 0, 0);
+        for &(word, set) in members {
+            let first = masks.extract(firsts[word], set);
+            let second = masks.extract(seconds[word], set);
+            let mut left = set.count_ones();
+            for shift in [0, 32] {
+                let pairs = masks.deposit(first >> shift, EVEN) | masks.deposit(second >> shift, !EVEN);
+                held |= u128::from(pairs) << count;
+                count += 2 * left.min(32);
+                left = left.saturating_sub(32);
+                if count >= 64 {
+                    out[filled] = held as u64;
+                    (held, count, filled) = (held >> 64, count - 64, filled + 1);
+                }
+            }
+        }
+        if count > 0 {
+            out[filled] = held as u64;
+        }
     }
-}
-
-/// The low bits of `source`, at the set bits of `places`.
-fn deposit(mut source: u64, places: u64) -> u64 {
-    let mut placed = 0;
-    bits::each_in_word(0, places, |place| {
-        placed |= (source & 1) << place;
-        source >>= 1;
-    });
-    placed
 }

@@ -30,7 +30,7 @@ pub(super) fn estimates(batch: &RecordBatch, axis: Axis) -> Result<impl Iterator
 }
 
 fn each_estimate(spill: &Spill, axis: Axis, mut visit: impl FnMut(Estimate) -> Result<()>) -> Result<()> {
-    for batch in spill.read_columns(&["het", "fst", "denominator", "copies"])? {
+    for batch in spill.read() {
         estimates(&batch?, axis)?.flatten().try_for_each(&mut visit)?;
     }
     Ok(())
@@ -44,9 +44,11 @@ pub(super) struct Extent {
 }
 
 impl Extent {
-    pub fn add(&mut self, site: Estimate) {
-        self.max_het = self.max_het.max(site.het);
-        *self.sites_by_copies.entry(site.copies).or_default() += 1;
+    pub fn add(&mut self, sites: impl Iterator<Item = Estimate>) {
+        let copies: Vec<i64> = sites.inspect(|site| self.max_het = self.max_het.max(site.het)).map(|site| site.copies).collect();
+        for run in copies.chunk_by(|a, b| a == b) {
+            *self.sites_by_copies.entry(run[0]).or_default() += run.len() as u64;
+        }
     }
 }
 

@@ -4,30 +4,28 @@ mod envelope;
 mod fdist;
 mod operator;
 mod pairs;
+mod sites;
 mod windows;
 
-use arrow::array::{ArrayRef, AsArray, new_null_array};
-use arrow::datatypes::DataType;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use envelope::{Envelopes, Estimate, Extent, bin_columns, estimates};
+use envelope::{Envelopes, Extent, bin_columns, estimates};
 pub use fdist::FdistOptions;
 pub use operator::FstOperator;
 use pairs::Pairs;
+use sites::Limits;
 use windows::Windows;
 
 use super::registry::Builtin;
 use super::{pools, shown};
-use crate::engine::{Context, Info, Output, Reading, Scan, Scope, Spills, Study, Summary, Track};
+use crate::engine::{Context, Info, Output, Scan, Scope, Spills, Study, Summary};
 use crate::error::require;
-use crate::flow::{Operator, Ranks, Spill, SpillFile};
-use crate::lake::TableWriter;
-use crate::lake::format_1::FST;
-use crate::method::fst::{Axis, Envelope, Estimator, Outlier, TIE};
+use crate::flow::{Spill, SpillFile};
+use crate::method::fst::{Axis, Envelope, Estimator};
 use crate::session::{compute, plural};
-use crate::sites::Basis;
-use crate::table::{Columns, SEGMENT_BP, Table, UNPLACED, floats, texts, value};
+use crate::sites::{AlleleCounts, Basis};
+use crate::table::{SEGMENT_BP, Table, UNPLACED};
 use crate::{Error, Result};
 
 /// Pairs cost the square of this.
@@ -68,38 +66,6 @@ impl Default for FstOptions {
         let (estimator, het_axis, fdist) = Default::default();
         Self { estimator, alpha: 0.05, bins: 25, min_per_bin: 20, het_axis, window: None, step: None, fdist }
     }
-}
-
-/// Sites flagged in each tail.
-#[derive(Clone, Copy, Debug, Default)]
-struct Flagged {
-    high: u64,
-    low: u64,
-}
-
-impl Flagged {
-    /// Counts the flags, and returns them as a column.
-    fn column(&mut self, flags: impl Iterator<Item = Option<Outlier>>) -> ArrayRef {
-        texts(flags.map(|flag| {
-            let (count, name) = match flag? {
-                Outlier::High => (&mut self.high, "high"),
-                Outlier::Low => (&mut self.low, "low"),
-            };
-            *count += 1;
-            Some(name)
-        }))
-    }
-}
-
-/// Sums over the sites at which FST is defined.
-#[derive(Debug, Default)]
-struct Totals {
-    sites: usize,
-    numerator: f64,
-    denominator: f64,
-    flagged: Flagged,
-    flagged_by_fdist: Flagged,
-    unflagged_fixed_differences: u64,
 }
 
 /// The scan for FST outliers. It has no `map`, since reading the counts again is quicker than a spill of the pairs' sums.
@@ -232,7 +198,7 @@ impl FstOptions {
         } else {
             cx.notice(format!("pairs are compared only among at most {MAX_PAIRED_POPULATIONS} populations; choose some with --populations"));
         }
-        let mut file = SpillFile::create(output.work.file("sites"), &FstOperator::output())?;
+        let mut file = SpillFile::create(output.work.file("sites"), &FstOperator::estimated())?;
         let mut extent = Extent::default();
         let pairing = pairs.as_ref().map(|pairs| pairs.pairing);
         let estimate = |batch| {
@@ -242,8 +208,8 @@ impl FstOptions {
                 None => Ok((operator.estimate(&batch)?, None)),
             }
         };
-        cx.read(&operator.columns(), &progress, estimate, |(sites, part)| {
-            estimates(&sites, self.het_axis)?.flatten().for_each(|site| extent.add(site));
+        cx.read(AlleleCounts::COLUMNS, &progress, estimate, |(sites, part)| {
+            extent.add(estimates(&sites, self.het_axis)?.flatten());
             file.write(&sites)?;
             pairs.iter_mut().zip(part).try_for_each(|(pairs, part)| pairs.add(part))
         })?;
@@ -263,11 +229,8 @@ impl FstOptions {
         let binning = envelopes.binning;
         let fdist = self.fdist.fdist.then(|| self.simulate_fdist(&spill, binning, pool_sizes, cx)).transpose()?;
         let null = fdist.as_ref().map(|(bins, _)| Envelope::new(binning, bins));
-        let writer = output.writer(Table::Fst)?;
-        let mut track = output.track(&FST, None)?;
-        let totals =
-            compute(|| write_sites(&spill, self.het_axis, &envelopes, null.as_ref(), ranks, writer, &mut track))?;
-        output.signal(track)?;
+        let limits = Limits { axis: self.het_axis, envelopes: &envelopes, null };
+        let totals = limits.write_sites(cx, &spill, ranks, output)?;
 
         if cx.selection.populations.len() < 10 {
             cx.notice("with fewer than 10 populations, FST is widely spread at neutral sites too, and outliers are weak evidence");
@@ -306,55 +269,3 @@ impl FstOptions {
     }
 }
 
-/// Writes the table `fst`: the spilled estimates with their limits, flags and ranks. `null` is FDIST2's envelope.
-fn write_sites(
-    spill: &Spill,
-    axis: Axis,
-    envelopes: &Envelopes,
-    null: Option<&Envelope>,
-    mut ranks: Ranks,
-    mut writer: TableWriter,
-    track: &mut Track,
-) -> Result<Totals> {
-    let by_stratum = envelopes.limits();
-    let own = |site: &Estimate| &by_stratum[envelopes.strata.of(site.copies)];
-    let mut totals = Totals::default();
-    for batch in spill.read() {
-        let batch = batch?;
-        let sites: Vec<Option<Estimate>> = estimates(&batch, axis)?.collect();
-        let limits = sites.iter().map(|site| site.map_or((f64::NAN, f64::NAN), |site| own(&site).limits(site.het)));
-        let (lower, upper): (Vec<f64>, Vec<f64>) = limits.unzip();
-        let flag = |site: &Estimate| own(site).flag(site.het, site.fst);
-        let outlier = totals.flagged.column(sites.iter().map(|site| flag(site.as_ref()?)));
-        let fdist_outlier = match null {
-            Some(null) => {
-                let flags = sites.iter().map(|site| site.and_then(|site| null.flag(site.het, site.fst)));
-                totals.flagged_by_fdist.column(flags)
-            }
-            None => new_null_array(&DataType::Utf8, batch.num_rows()),
-        };
-        let fixed = sites.iter().flatten().filter(|site| site.fst >= 1.0 - TIE);
-        totals.unflagged_fixed_differences += fixed.filter(|site| flag(site).is_none()).count() as u64;
-        totals.sites += sites.iter().flatten().count();
-        totals.numerator += batch.floats("numerator")?.iter().flatten().sum::<f64>();
-        totals.denominator += batch.floats("denominator")?.iter().flatten().sum::<f64>();
-        let values = batch.floats("fst")?;
-        let tails = outlier.as_string::<i32>();
-        track.push_rows(&batch, |row| Reading {
-            eligible: value(tails, row) == Some("high"),
-            ..Reading::of(value(values, row))
-        })?;
-        writer.write_with(
-            &batch,
-            &[
-                ("fst_lower", floats(lower)),
-                ("fst_upper", floats(upper)),
-                ("outlier", outlier),
-                ("p_rank", floats(ranks.of(values)?)),
-                ("fdist_outlier", fdist_outlier),
-            ],
-        )?;
-    }
-    writer.finish()?;
-    Ok(totals)
-}

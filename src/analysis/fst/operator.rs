@@ -11,7 +11,7 @@ use crate::lake::Batches;
 use crate::method::fst::block::{Estimates, Tallies, Terms, all_populations};
 use crate::method::fst::{Estimator, Fst, site_fst};
 use crate::sites::AlleleCounts;
-use crate::table::{Table, assemble, floats, integers};
+use crate::table::{Columns, Table, assemble, floats, integers};
 
 /// Takes the estimates of a block of rows.
 pub(super) type Keep<'a> = &'a mut dyn FnMut(Range<usize>, &Estimates);
@@ -26,8 +26,18 @@ pub struct FstOperator {
 }
 
 impl FstOperator {
-    pub(super) fn output() -> SchemaRef {
-        Table::Fst.without(&["fst_lower", "fst_upper", "outlier", "p_rank", "fdist_outlier", "run"])
+    /// The columns that it passes on.
+    pub(super) const PLACE: &[&str] = &["site", "chrom", "pos", "bin", "id"];
+    /// Those of the table `fst` that need all sites.
+    const LATER: &[&str] = &["fst_lower", "fst_upper", "outlier", "p_rank", "fdist_outlier", "run"];
+
+    fn output() -> SchemaRef {
+        Table::Fst.without(Self::LATER)
+    }
+
+    /// The columns that it makes.
+    pub(super) fn estimated() -> SchemaRef {
+        Table::Fst.without(&[Self::PLACE, Self::LATER].concat())
     }
 
     /// Visits each run of up to eight rows, with each population's terms. Sites of over two alleles are left undefined.
@@ -94,7 +104,7 @@ impl FstOperator {
         let mut columns = columns.map(|(name, values)| (name, floats::<f64>(values))).to_vec();
         // Rounded, and NaN becomes 0.
         columns.push(("copies", integers(copies.into_iter().map(|copies| (copies + 0.5) as i64))));
-        assemble(Self::output(), batch, &columns)
+        assemble(Self::estimated(), batch, &columns)
     }
 }
 
@@ -104,7 +114,7 @@ impl Operator for FstOperator {
     }
 
     fn columns(&self) -> Vec<&str> {
-        [&["site", "chrom", "pos", "bin", "id"], AlleleCounts::COLUMNS].concat()
+        [Self::PLACE, AlleleCounts::COLUMNS].concat()
     }
 
     fn schema(&self, _: &SchemaRef) -> SchemaRef {
@@ -112,6 +122,9 @@ impl Operator for FstOperator {
     }
 
     fn run(&self, input: Batches, emit: Emit) -> Result<()> {
-        map_batches(input, emit, |batch| self.estimate(batch))
+        map_batches(input, emit, |batch| {
+            let places = Self::PLACE.iter().map(|&name| Ok((name, batch.named(name)?.clone())));
+            assemble(Self::output(), &self.estimate(batch)?, &places.collect::<Result<Vec<_>>>()?)
+        })
     }
 }

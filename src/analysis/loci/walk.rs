@@ -148,12 +148,9 @@ impl Mapper for Walk<'_> {
                 genotypes.load(row, &mut calls);
                 for (own, picker) in site.iter_mut().zip(pickers) {
                     for set in [&mut own.alt, &mut own.missing] {
-                        set.clear();
                         set.resize(bits::words(picker.count), 0);
                     }
-                    let alt = |copy, word| calls.carriers(1, copy, word);
-                    picker.each_among(&calls, alt, |place| bits::set(&mut own.alt, place));
-                    picker.each_missing(&calls, |place| bits::set(&mut own.missing, place));
+                    picker.pick(&calls, 1, &mut own.alt, &mut own.missing);
                 }
             }
             walker.push(positions[row], &site);

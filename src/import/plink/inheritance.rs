@@ -225,9 +225,9 @@ fn code_of(chrom: &[u8]) -> Option<u32> {
 fn count_variants(set: &Set) -> Result<BTreeMap<u32, usize>> {
     let mut markers = set.open_markers()?;
     let mut sizes = BTreeMap::new();
-    while let Some(chrom) = markers.next_chrom()? {
+    while let Some((chrom, variants)) = markers.next_chrom()? {
         if let Some(code) = code_of(chrom) {
-            *sizes.entry(code).or_insert(0) += 1;
+            *sizes.entry(code).or_insert(0) += variants;
         }
     }
     Ok(sizes)

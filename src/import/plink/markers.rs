@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use sweeplake_core::kernel::columns::word_edges;
+
 use crate::import::alleles::{ancestral_allele, upper_case_bases};
 use crate::import::input::Input;
 use crate::import::text::Text;
@@ -108,9 +110,16 @@ impl Markers {
         Ok(false)
     }
 
-    /// The next variant's chromosome, and nothing else of it.
-    pub fn next_chrom(&mut self) -> Result<Option<&[u8]>> {
-        Ok(self.advance()?.then(|| words::split(&self.line).nth(self.columns.chrom).unwrap_or_default()))
+    /// The next variant's chromosome, and how many variants of it were passed with that one.
+    pub fn next_chrom(&mut self) -> Result<Option<(&[u8], usize)>> {
+        if !self.advance()? {
+            return Ok(None);
+        }
+        let mut edges = [0; 4];
+        word_edges(&self.line, &mut edges);
+        let [start, end] = edges.as_chunks().0[self.columns.chrom];
+        let more = self.line.get(..=end).filter(|_| end > 0).map_or(0, |prefix| self.text.skip_lines(prefix));
+        Ok(Some((&self.line[start..end], 1 + more as usize)))
     }
 
     pub fn next(&mut self) -> Result<Option<Marker<'_>>> {
@@ -118,22 +127,22 @@ impl Markers {
             return Ok(None);
         }
         let Self { text, columns, .. } = &*self;
-        let mut cells = [&self.line[..0]; HEADINGS.len() + 1];
+        let mut edges = [0; 2 * (HEADINGS.len() + 1)];
         let wanted = columns.count + usize::from(!columns.are_named);
-        let found =
-            cells.iter_mut().zip(words::split(&self.line).take(wanted)).map(|(cell, word)| *cell = word).count();
+        let found = word_edges(&self.line, &mut edges[..2 * wanted]);
+        let cell = |column: usize| &self.line[edges[2 * column]..edges[2 * column + 1]];
         if found != columns.count {
             let problem = format!("the line does not have {} columns, as those before it do", columns.count);
             return Err(text.fault(problem, "correct it; names cannot hold spaces"));
         }
-        let Some(pos) = words::whole_number(cells[columns.pos]).filter(|&pos| pos <= MAX_POSITION) else {
+        let Some(pos) = words::whole_number(cell(columns.pos)).filter(|&pos| pos <= MAX_POSITION) else {
             let problem = format!("the position in column {} is not a whole number up to 2^50", columns.pos + 1);
             return Err(text.fault(problem, "correct it, or start a line of headings with #"));
         };
-        let present = |column: Option<usize>| column.map(|at| cells[at]).filter(|&cell| cell != b".");
+        let present = |column: Option<usize>| column.map(cell).filter(|&cell| cell != b".");
         let name = |column| present(column).map(|cell| words::name(cell, text)).transpose();
         let mut marker = Marker {
-            chrom: words::name(cells[columns.chrom], text)?,
+            chrom: words::name(cell(columns.chrom), text)?,
             pos,
             id: name(columns.id)?,
             qual: name(columns.qual)?.and_then(|qual| qual.parse().ok()),
@@ -150,7 +159,7 @@ impl Markers {
                 _ => {}
             }
         }
-        if let Some([reference, alternates]) = columns.alleles.map(|at| at.map(|at| cells[at])) {
+        if let Some([reference, alternates]) = columns.alleles.map(|at| at.map(cell)) {
             self.check_alleles(reference, alternates)?;
             let unseen: &[u8] = if self.kind == Kind::Snp { b"X" } else { b"." };
             let allele = |cell| (cell != b"0" && cell != unseen).then(|| upper_case_bases(cell));

@@ -72,6 +72,7 @@ impl Set {
         let mut places = Places::default();
         let mut calls = Calls::default();
         let mut slots = Vec::new();
+        let (mut last_chrom, mut inheritance) = (String::new(), Inheritance::Haploid);
         while let Some(mut marker) = markers.next()? {
             genotypes.advance()?;
             let Some((chrom, pos)) = places.of(marker.chrom, marker.pos) else { continue };
@@ -79,7 +80,10 @@ impl Set {
                 continue;
             }
             genotypes.load(&mut marker, &mut calls)?;
-            let inheritance = if is_haploid { Inheritance::Haploid } else { chromosomes.inheritance(marker.chrom) };
+            if !is_haploid && last_chrom != marker.chrom {
+                inheritance = chromosomes.inheritance(marker.chrom);
+                marker.chrom.clone_into(&mut last_chrom);
+            }
             let is_named = marker.reference.is_some() && (marker.alternates.is_some() || calls.depth() == 0);
             if !is_named || inheritance != Inheritance::Autosomal {
                 self.restate(&calls, &marker, inheritance, &mut slots);

@@ -18,13 +18,9 @@ use super::index;
 use super::input::Input;
 use super::limits;
 use super::probe::Probe;
-use super::reader::{Context, Header, ImportOptions, Observed, Sink};
-use super::text::{Block, LONG_LINE, Text, read_error};
-use crate::sites::Layout;
+use super::reader::{Context, Header, Observed, Sink};
+use super::text::{Block, LONG_LINE, RUN_BLOCKS, Text, read_error};
 use crate::{Error, Result};
-
-/// Blocks in a run. It divides a wave, so batches do not depend on the number of threads.
-const RUN_BLOCKS: usize = 4;
 
 pub(super) fn header(input: &Input) -> Result<Header> {
     Ok(Header::ungrouped(samples(&mut Text::open(input)?)?))
@@ -71,15 +67,13 @@ pub(super) fn sample_names(line: &[u8]) -> Result<Vec<String>, Fault> {
 }
 
 /// Gives `probe` the first records. A fault ends that, and is reported when the file is read.
-pub(super) fn probe(input: &Input, probe: Probe) -> Result<Probe> {
+pub(super) fn probe(input: &Input, context: Context, probe: Probe) -> Result<Probe> {
     let mut text = Text::open(input)?;
     let samples = samples(&mut text)?;
-    let layout = Layout::of_counts(0, Vec::new());
-    let context = Context { layout: &layout, options: &ImportOptions::default(), mean_depths: &[], unplaced_before: 0 };
     let mut parser = record::Parser::new(context, &samples, 0);
     parser.gatherer.probe = Some(probe);
     let mut line = Vec::new();
-    while parser.gatherer.probe.as_ref().is_some_and(|probe| !probe.is_done())
+    while !parser.gatherer.is_done()
         && matches!(text.read_line(&mut line), Ok(true))
         && (line.starts_with(b"#") || line.trim_ascii().is_empty() || parser.record(&line).is_ok())
     {}
@@ -99,10 +93,7 @@ pub(super) fn read(input: &Input, sink: &mut Sink, observed: &mut Observed) -> R
     let start = || Lines::new(context, &samples, measured);
     let fail =
         |line, (problem, help): Fault| Error::Input { file: input.name.clone(), line, problem, help: help.into() };
-    let wave_size = 4 * RUN_BLOCKS * rayon::current_num_threads().min(16);
-    let mut next_wave = || {
-        std::iter::from_fn(|| text.next_block().transpose()).take(wave_size).collect::<std::io::Result<Vec<Block>>>()
-    };
+    let mut next_wave = || text.next_wave(4);
 
     let (mut wave, mut open) = (next_wave().map_err(|error| read_error(&input.name, error))?, start());
     loop {

@@ -10,6 +10,8 @@ use crate::import::reader::{Context, Observed};
 use crate::import::words::shown;
 use crate::region::MAX_POSITION;
 use crate::sites::{Calls, MISSING, Record, SiteBuilder, Slot};
+use sweeplake_core::kernel::bits;
+use sweeplake_core::kernel::columns::SampleColumns;
 use sweeplake_core::kernel::calls::{CallWords, scan_diploid};
 
 const REPAIR: &str = "correct the record, or write the file again";
@@ -22,7 +24,7 @@ pub(super) struct Parser<'a> {
     pub gatherer: Gatherer,
     keys: Keys,
     blanks: Blanks,
-    words: Vec<CallWords>,
+    columns: SampleColumns,
     slots: Vec<Slot>,
     calls: Calls,
 }
@@ -38,7 +40,7 @@ impl<'a> Parser<'a> {
             gatherer: Gatherer::new(context.layout.basis),
             keys: Keys::default(),
             blanks: Blanks::default(),
-            words: Vec::new(),
+            columns: SampleColumns::default(),
             slots: Vec::new(),
             calls: Calls::default(),
         }
@@ -97,14 +99,8 @@ impl<'a> Parser<'a> {
         let placed = |(problem, help): Fault| (format!("at {chrom}:{pos}, {problem}"), help);
         self.keys.update(format);
         self.gatherer.start(&record, self.keys.present).map_err(placed)?;
-        if format == b"GT"
-            && self.gatherer.mode == Mode::Written
-            && alleles >= 2
-            && !self.context.options.calls.fills_blanks()
-            && columns.len() == 4 * self.samples.len()
-            && scan_diploid(columns, &mut self.words)
-        {
-            self.calls.pack_diploid(self.samples.len(), &self.words);
+        if self.gatherer.mode == Mode::Written && alleles >= 2 && self.scan_calls(chrom, format, columns) {
+            self.calls.pack_diploid(self.samples.len(), &self.columns.calls);
             self.builder.push_calls(&record, &self.calls);
             return Ok(());
         }
@@ -114,19 +110,45 @@ impl<'a> Parser<'a> {
         if self.gatherer.gives_up() {
             self.parse_columns(chrom, columns, alleles).map_err(placed)?;
         }
-        match self.gatherer.mode {
-            Mode::Written | Mode::Likeliest => {
-                self.calls.pack(self.samples.len(), &self.slots);
-                self.builder.push_calls(&record, &self.calls);
-            }
-            Mode::Likelihoods | Mode::Dosages => self.builder.push_uncertain(&record, &self.gatherer.uncertain),
-            Mode::Reads => {
-                let reads = self.gatherer.filtered_reads(&self.context.options.calls, &mut self.observed.removed);
-                self.builder.push_counts(&record, reads);
-            }
-            Mode::Probe | Mode::Skipped => {}
-        }
+        let Self { gatherer, slots, calls, context, observed, builder, .. } = self;
+        gatherer.push(&record, slots, calls, *context, &mut observed.removed, builder);
         Ok(())
+    }
+
+    /// Packs the calls if all are diploid and of the first two alleles, and no option bears on them. Only the columns
+    /// that may have a depth of 0 or a phase set are then read beyond their GT.
+    fn scan_calls(&mut self, chrom: &str, format: &[u8], columns: &[u8]) -> bool {
+        let (samples, filter) = (self.samples.len(), &self.context.options.calls);
+        let words = &mut self.columns.calls;
+        if format == b"GT" && !filter.fills_blanks() && columns.len() == 4 * samples && scan_diploid(columns, words) {
+            return true;
+        }
+        let is_plain = filter.is_lenient() && self.observed.removed.depths.is_empty();
+        if !(is_plain && format.starts_with(b"GT:") && self.columns.scan(columns, samples)) {
+            return false;
+        }
+        let among = |field, set: u64| if self.keys.present.has(field) { set } else { 0 };
+        for word in 0..self.columns.calls.len() {
+            let CallWords { alt, missing, unphased } = self.columns.calls[word];
+            let called = !(missing[0] | missing[1]);
+            let zeros = self.columns.zeros[word];
+            bits::each_in_word(word, among(Field::Dp, zeros & called & unphased & !(alt[0] | alt[1])), |sample| {
+                let mut fields = Column::default();
+                fields.read(&columns[self.columns.start(sample)..], self.keys.reach(Mode::Written));
+                let mut call = [0, 1].map(|copy| Slot { sample: sample as u32, copy, allele: 0, unphased: true });
+                let [depth, quality] = [Field::Dp, Field::Gq].map(|field| number(fields.of(field)));
+                filter.judge(&mut call, depth, quality, &[], &mut self.observed.removed);
+                for missing in &mut self.columns.calls[word].missing {
+                    *missing |= u64::from(call[0].allele == MISSING) << (sample % 64);
+                }
+            });
+            bits::each_in_word(word, among(Field::Ps, called & !unphased & (alt[0] ^ alt[1])), |sample| {
+                let column = columns[self.columns.start(sample)..].split(|&byte| byte == b'\t').next();
+                let name = column.and_then(|column| self.keys.find(Field::Ps, column)).unwrap_or(b".");
+                self.observed.phase_sets.observe(sample, PhaseSet::new(chrom, name));
+            });
+        }
+        true
     }
 
     /// Fills `slots` and the gatherer from the sample columns, each of which follows a tab.

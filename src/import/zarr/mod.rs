@@ -14,9 +14,9 @@ use super::fields::{Fault, Field, Gatherer, Mode};
 use super::input::Input;
 use super::limits;
 use super::probe::Probe;
-use super::reader::{Context, Header, ImportOptions, Observed, Sink};
+use super::reader::{Context, Header, Observed, Sink};
 use crate::region::MAX_POSITION;
-use crate::sites::{Layout, Record};
+use crate::sites::Record;
 use crate::{Error, Result};
 
 /// What is read besides the arrays of [`Field`]. A store's other fields may be far larger.
@@ -58,9 +58,7 @@ pub(super) fn header(input: &Input) -> Result<Header> {
 }
 
 /// Gives `probe` the first records. A fault ends that, and is reported when the store is read.
-pub(super) fn probe(input: &Input, probe: Probe) -> Result<Probe> {
-    let layout = Layout::of_counts(0, Vec::new());
-    let context = Context { layout: &layout, options: &ImportOptions::default(), mean_depths: &[], unplaced_before: 0 };
+pub(super) fn probe(input: &Input, context: Context, probe: Probe) -> Result<Probe> {
     let mut gatherer = Gatherer::default();
     gatherer.probe = Some(probe);
     drop(read_with(input, &mut Sink::new(context, &mut |_| Ok(())), &mut Observed::default(), &mut gatherer));
@@ -82,14 +80,13 @@ fn read_with(input: &Input, sink: &mut Sink, observed: &mut Observed, gatherer: 
     let chunk_rows = calls.chunk_rows().unwrap_or(variants.positions.chunk_rows);
     let row_bytes = calls.row_bytes() + 64 * variants.alleles.width() + variants.filter_names.len();
     let held_rows = (HELD_BYTES / row_bytes.max(1)).clamp(1, HELD_ROWS) as u64;
-    let is_done = |gatherer: &Gatherer| gatherer.probe.as_ref().is_some_and(Probe::is_done);
     let context = sink.context;
     let mut start = 0;
-    while start < count && !is_done(gatherer) {
+    while start < count && !gatherer.is_done() {
         let rows = start..count.min((start + held_rows).min((start / chunk_rows + 1).saturating_mul(chunk_rows)));
         let mut is_loaded = false;
         variants.each_record(&rows, context, |row, record| {
-            if is_done(gatherer) {
+            if gatherer.is_done() {
                 return Ok(());
             }
             if !std::mem::replace(&mut is_loaded, true) {
