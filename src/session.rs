@@ -2,11 +2,11 @@
 
 use std::fmt::Debug;
 use std::str::FromStr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::runtime::{Builder, Handle, Runtime};
 
 use crate::error::require;
@@ -52,17 +52,20 @@ pub trait Listener: Debug + Send + Sync {
 #[derive(Debug)]
 pub struct StandardError;
 
+/// Populations are analysed side by side, and share the terminal.
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
 impl Listener for StandardError {
     fn notice(&self, message: &str) {
-        eprintln!("note: {message}");
+        BARS.suspend(|| eprintln!("note: {message}"));
     }
 
     fn progress(&self, step: &str, total: u64) -> ProgressBar {
-        eprintln!("{step}");
+        BARS.suspend(|| eprintln!("{step}"));
         let template =
             if total > 0 { "  {bar:40} {percent:>3}%  {eta} left" } else { "  {spinner} {human_pos}  {elapsed}" };
         let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-        let bar = ProgressBar::new(total).with_style(style).with_finish(ProgressFinish::AndClear);
+        let bar = BARS.add(ProgressBar::new(total).with_style(style).with_finish(ProgressFinish::AndClear));
         if !bar.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(200));
         }

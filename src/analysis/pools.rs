@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, Int32Array, ListArray, RecordBatch};
+use arrow::buffer::OffsetBuffer;
 
 use crate::Result;
 use crate::engine::{Selection, Study};
@@ -40,8 +41,9 @@ pub(super) fn weigh(batch: RecordBatch, selection: &Selection, sizes: Option<&[f
     let Some(sizes) = sizes else { return Ok(batch) };
     let counts = AlleleCounts::new(&batch, selection.cohort.populations.len())?;
     let lists = batch.named("counts")?.as_list_opt::<i32>().ok_or_else(|| wrong_type("counts"))?;
-    let mut parts = vec![0; lists.values().len()];
-    for (row, &start) in lists.value_offsets()[..batch.num_rows()].iter().enumerate() {
+    let offsets = OffsetBuffer::<i32>::from_lengths(lists.offsets().lengths());
+    let mut parts = vec![0; offsets[batch.num_rows()] as usize];
+    for (row, &start) in offsets[..batch.num_rows()].iter().enumerate() {
         for (&population, &size) in selection.populations.iter().zip(sizes) {
             let reads = counts.of(row, population);
             let depth = reads.iter().map(|&reads| f64::from(reads)).sum();
@@ -51,7 +53,7 @@ pub(super) fn weigh(batch: RecordBatch, selection: &Selection, sizes: Option<&[f
             }
         }
     }
-    let (field, offsets, ..) = lists.clone().into_parts();
+    let (field, ..) = lists.clone().into_parts();
     let effective = ListArray::try_new(field, offsets, Arc::new(Int32Array::from(parts)), None)?;
     assemble(batch.schema(), &batch, &[("effective_counts", Arc::new(effective))])
 }

@@ -95,15 +95,24 @@ impl Study<'_> {
         // Where a result cannot be made again, what is made from it must not be made from another in its place.
         let mut blocked = HashSet::new();
         for Planned { entry, usual, parts } in &planned {
+            let is_wanted = entry.in_scan && (!options.only.is_empty() || (entry.suits)(self));
+            let (mut due, mut plain) = (Vec::new(), Vec::new());
             for (population, stored) in parts {
-                let needless = !(entry.in_scan && (!options.only.is_empty() || (entry.suits)(self)))
-                    && (stored.is_none() || self.served(&**usual, *population, Reuse::SameSites).is_some());
-                if needless {
-                    continue;
+                let to_renew =
+                    stored.as_ref().filter(|_| self.served(&**usual, *population, Reuse::SameSites).is_none());
+                let with_own_options = to_renew.filter(|stored| !entry.own_options(stored).words.is_empty());
+                if is_wanted || to_renew.is_some() {
+                    let is_blocked = blocked.contains(&(entry.group, *population));
+                    plain.extend((!is_blocked && with_own_options.is_none()).then_some(*population));
+                    due.push((population, stored, is_blocked, with_own_options));
                 }
-                let step = match blocked.contains(&(entry.group, *population)) {
-                    true => None,
-                    false => self.renew(entry, &**usual, *population, stored.as_ref())?,
+            }
+            let mut plain = self.run_parts(&**usual, &plain, Reuse::SameSites)?.into_iter();
+            for (population, stored, is_blocked, with_own_options) in due {
+                let step = match with_own_options {
+                    _ if is_blocked => None,
+                    Some(stored) => self.renew(entry, &**usual, *population, stored)?,
+                    None => plain.next(),
                 };
                 let step = match step {
                     Some(step) => step,
@@ -164,20 +173,15 @@ impl Study<'_> {
         SCANS.iter().filter(|entry| entry.info.name != Qc::INFO.name).filter(wanted).map(plan).collect()
     }
 
-    /// `None` if the stored result is of an earlier revision, and its options name a file that the lake lacks.
+    /// Makes a result again that had options of its own. `None` if it is of an earlier revision, and its options name a file that the lake lacks.
     fn renew(
         &mut self,
         entry: &Entry,
         usual: &dyn Scan,
         population: Option<usize>,
-        stored: Option<&Outcome>,
+        stored: &Outcome,
     ) -> Result<Option<Step>> {
-        let to_renew = stored.filter(|_| self.served(usual, population, Reuse::SameSites).is_none());
-        let Some((stored, own)) =
-            to_renew.map(|stored| (stored, entry.own_options(stored))).filter(|(_, own)| !own.words.is_empty())
-        else {
-            return self.run_part(usual, population, Reuse::SameSites).map(Some);
-        };
+        let own = entry.own_options(stored);
         if let Some(scan) = (!own.names_file).then(|| entry.with_options(self, &own.words).ok()).flatten() {
             return self.run_part(&*scan, population, Reuse::Identical).map(Some);
         }

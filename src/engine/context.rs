@@ -5,8 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrow::array::RecordBatch;
 use indicatif::ProgressBar;
+use sweeplake_core::kernel::summary::thin;
 
-use super::Selection;
+use super::{Cut, Selection};
 use crate::lake::{Lake, StoredFile, WorkDir};
 use crate::table::Table;
 use crate::{Error, Result, Session};
@@ -80,6 +81,21 @@ impl<'a> Context<'a> {
     ) -> Result<()> {
         self.begin_read()?;
         self.selection.read(self.session, columns, progress, map, consume)
+    }
+
+    /// As [`Self::read`], for a fit that needs no more than about this many `rows`: evenly spaced row groups.
+    pub fn read_some<T: Send>(
+        &self,
+        rows: u64,
+        columns: &[&str],
+        map: impl Fn(RecordBatch) -> Result<T> + Sync,
+        consume: impl FnMut(T) -> Result<()> + Send,
+    ) -> Result<()> {
+        self.begin_read()?;
+        let all = self.selection.cut(Cut::Slices);
+        let wanted = (all.len() as u64 * rows).div_ceil(self.selection.rows().max(1));
+        let slices: Vec<_> = thin(all.len() as u64, wanted).map(|at| all[at as usize].clone()).collect();
+        self.selection.read_slices(self.session, &slices, columns, &ProgressBar::hidden(), map, consume).map(drop)
     }
 
     /// This population's file of a table, from a scan that this one needs.

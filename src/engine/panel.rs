@@ -105,7 +105,8 @@ impl Picker {
         };
         let (copies, lone) = ([0, 1].map(|copy| set(&|h| h.copy == copy)), set(&|h| h.lone));
         let words = (0..lone.len()).flat_map(|word| [0, 1].map(|copy| (word, copy, copies[copy][word], lone[word])));
-        let are_pairs = haplotypes.is_sorted() && haplotypes.chunks(2).all(|two| two == Haplotype::pair_of(two[0].sample));
+        let are_pairs =
+            haplotypes.is_sorted() && haplotypes.chunks(2).all(|two| two == Haplotype::pair_of(two[0].sample));
         let diploids = are_pairs.then(|| copies[0].iter().copied().enumerate().filter(|entry| entry.1 != 0).collect());
         Self { words: words.filter(|entry| entry.2 != 0).collect(), places, diploids, count: haplotypes.len() }
     }
@@ -114,7 +115,9 @@ impl Picker {
     #[inline]
     pub fn pick(&self, calls: &Calls, allele: usize, carriers: &mut [u64], missing: &mut [u64]) {
         missing.fill(0);
-        if let Some((diploids, [alt, uncalled])) = self.diploids.as_ref().zip(calls.biallelic_diploid()).filter(|_| allele == 1) {
+        if let Some((diploids, [alt, uncalled])) =
+            self.diploids.as_ref().zip(calls.biallelic_diploid()).filter(|_| allele == 1)
+        {
             codes::interleave(alt, diploids, carriers);
             if !uncalled.is_empty() {
                 codes::interleave(uncalled, diploids, missing);

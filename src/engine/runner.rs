@@ -1,21 +1,20 @@
-//! The one runner, which keeps the books of every scan: needs, reuse, locks, units and publishing.
+//! The one runner, which keeps the books of every scan: needs, reuse and locks.
 
-mod groups;
+mod making;
 mod marks;
 
 use std::collections::BTreeSet;
-use std::sync::atomic::Ordering;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{
-    Context, Info, Need, Output, Scan, Scope, Selection, SelectionOptions, Selects, Spills, StudyOptions, units,
-};
-use crate::lake::{DEFAULT_RUN, Job, Lake, Outcome, SetAside, Units, fingerprint};
-use crate::sites::Marks;
+use super::{Context, Info, Need, Scan, Scope, Selection, SelectionOptions, Selects, StudyOptions};
+use crate::lake::{DEFAULT_RUN, Job, Lake, Outcome, SetAside};
 use crate::{Error, Result, Session};
-use groups::Group;
+
+/// Each population of a group holds a mapper, of about this size.
+const LARGEST_GROUP: usize = 16;
+const MEMBER_BYTES: usize = 32 << 20;
 
 /// Which stored result stands in for one that is asked for. One of a lower revision never does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,8 +66,6 @@ pub struct Study<'a> {
     pub selection: Selection,
     /// Those that the lake remembers, as this study's own have changed them.
     pub options: StudyOptions,
-    /// Set while a scan runs through its populations.
-    group: Option<Group>,
 }
 
 impl<'a> Study<'a> {
@@ -76,13 +73,13 @@ impl<'a> Study<'a> {
     pub fn new(session: &'a Session, lake: &'a mut Lake, options: &SelectionOptions) -> Result<Self> {
         let remembered = StudyOptions::new(session, lake, &options.forget)?;
         let selection = Selection::new(session, lake, &options.with_remembered(&remembered)?)?;
-        Ok(Self { session, lake, selection, options: remembered, group: None })
+        Ok(Self { session, lake, selection, options: remembered })
     }
 
     /// With only these options, and none that the lake remembers; and with every sample and call as it was imported.
     pub fn as_given(session: &'a Session, lake: &'a mut Lake, options: &SelectionOptions) -> Result<Self> {
         let selection = Selection::as_stored(session, lake, options)?;
-        Ok(Self { options: StudyOptions::new(session, lake, &["all".into()])?, session, lake, selection, group: None })
+        Ok(Self { options: StudyOptions::new(session, lake, &["all".into()])?, session, lake, selection })
     }
 
     /// Makes a scan's results, unless the lake has some that serve.
@@ -154,159 +151,94 @@ impl<'a> Study<'a> {
     }
 
     pub(crate) fn run_part(&mut self, scan: &dyn Scan, population: Option<usize>, reuse: Reuse) -> Result<Step> {
-        let status = self.make_part(scan, population, reuse)?;
-        if status.has_result() {
-            self.selection.announce_samples(self.session, self.lake);
-            self.remember()?;
-            self.set_aside(scan.info().name, population, None)?;
-        }
-        let population = population.map(|population| self.selection.cohort.populations[population].clone());
-        Ok(Step { analysis: scan.info().name, population, status })
+        Ok(self.run_parts(scan, &[population], reuse)?.swap_remove(0))
     }
 
-    fn make_part(&mut self, scan: &dyn Scan, population: Option<usize>, reuse: Reuse) -> Result<Status> {
+    /// Takes the populations in groups, each of which shares its passes over the sites and one commit.
+    pub(crate) fn run_parts(&mut self, scan: &dyn Scan, parts: &[Option<usize>], reuse: Reuse) -> Result<Vec<Step>> {
+        let largest =
+            self.session.memory_limit.map_or(LARGEST_GROUP, |limit| limit / MEMBER_BYTES).clamp(1, LARGEST_GROUP);
+        let size = parts.len().div_ceil(parts.len().div_ceil(largest).max(1));
+        let mut steps = Vec::new();
+        for group in parts.chunks(size.max(1)) {
+            for (&population, status) in group.iter().zip(self.run_group(scan, group, reuse)?) {
+                if status.has_result() {
+                    self.selection.announce_samples(self.session, self.lake);
+                    self.remember()?;
+                    self.set_aside(scan.info().name, population, None)?;
+                }
+                let population = population.map(|population| self.selection.cohort.populations[population].clone());
+                steps.push(Step { analysis: scan.info().name, population, status });
+            }
+        }
+        Ok(steps)
+    }
+
+    fn run_group(&mut self, scan: &dyn Scan, parts: &[Option<usize>], reuse: Reuse) -> Result<Vec<Status>> {
         let info = scan.info();
-        let session = self.session;
-        if info.scope == Scope::EachPopulation && population.is_none() {
-            return Ok(Status::Skipped("the lake has no samples".into()));
-        }
-        if reuse == Reuse::SameSites
-            && let Some(status) = self.served(scan, population, reuse)
-        {
-            return Ok(status);
-        }
-        let mut job = self.job(scan, population);
+        let settled = |&population: &Option<usize>| match population {
+            None if info.scope == Scope::EachPopulation => Some(Status::Skipped("the lake has no samples".into())),
+            _ => self.served(scan, population, reuse).filter(|_| reuse == Reuse::SameSites),
+        };
+        let mut statuses: Vec<Option<Status>> = parts.iter().map(settled).collect();
+        let mut jobs: Vec<Job> = parts.iter().map(|&population| self.job(scan, population)).collect();
+        let open = |statuses: &[Option<Status>]| Vec::from_iter((0..parts.len()).filter(|&at| statuses[at].is_none()));
         let mut reads = Vec::new();
         for need in scan.needs() {
-            match need {
-                Need::Table(table) => reads.push(table),
-                Need::Scan(needed, reuse) => {
-                    let part = population.filter(|_| needed.info().scope == Scope::EachPopulation);
-                    let status = self.run_part(needed, part, reuse)?.status;
-                    let Some(made) = self.stored(needed.info().name, part).filter(|_| status.has_result()) else {
-                        return Ok(status);
-                    };
-                    job.needs.push(made.fingerprint.clone());
+            let (needed, reuse) = match need {
+                Need::Scan(needed, reuse) => (needed, reuse),
+                Need::Table(table) => {
+                    reads.push(table);
+                    continue;
+                }
+            };
+            let open = open(&statuses);
+            let mut theirs: Vec<_> =
+                open.iter().map(|&at| parts[at].filter(|_| needed.info().scope == Scope::EachPopulation)).collect();
+            theirs.dedup();
+            let steps = self.run_parts(needed, &theirs, reuse)?;
+            for (at, (&part, Step { status, .. })) in open.into_iter().zip(theirs.iter().zip(&steps).cycle()) {
+                match self.stored(needed.info().name, part).filter(|_| status.has_result()) {
+                    Some(made) => jobs[at].needs.push(made.fingerprint.clone()),
+                    None => statuses[at] = Some(status.clone()),
                 }
             }
         }
-        let served = |study: &Self| {
-            let made_from_these = |stored: &&Outcome| job.needs.iter().all(|need| stored.needs.contains(need));
-            study
-                .stored(info.name, population)
-                .filter(made_from_these)
-                .and_then(|_| study.served(scan, population, reuse))
-        };
-        let waiting = || session.notice(format!("waiting for another command that runs {}", info.name));
+
+        // Claims are taken in the order of the populations, so two commands cannot each wait for the other.
+        let (mut claims, mut tasks) = (Vec::new(), Vec::new());
         let marks = self.lake.manifest().marks.clone();
-        let claim = (served(self).is_none() && session.shard.is_none())
-            .then(|| self.lake.claim(&job.slot(), waiting))
-            .transpose()?;
-        if !self.selection.is_of(self.lake.manifest()) {
-            return Err(Error::Lake(format!(
-                "the lake's genotypes changed before {} ran\n  help: run it again",
-                info.name
-            )));
-        }
-        // Another command has checked the samples meanwhile.
-        if self.lake.manifest().marks != marks && self.selection.run == DEFAULT_RUN {
-            drop(claim);
-            self.selection.apply(self.lake.manifest().marks.clone());
-            return self.make_part(scan, population, reuse);
-        }
-        if let Some(status) = served(self) {
-            return Ok(status);
-        }
-        let providers = self.lake.manifest().providers(info.name, &reads);
-        let used = |outcome: &&Outcome| {
-            outcome.is_shown() || (outcome.set_aside.is_none() && info.selects != Selects::Nothing)
-        };
-        let mut read: Vec<String> = providers.filter(used).map(|outcome| outcome.fingerprint.clone()).collect();
-        read.sort();
-        job.needs.extend(read);
-
-        // Units also depend on the release, whose mappers may write other columns at the same revision.
-        // The marks count through the job's parameters, since a shard may have made its own, which the lake lacks.
-        let data = self.lake.manifest().stored_fingerprint(job.population.as_deref());
-        let made_from = (job.slot(), &job.parameters, job.seed, &job.needs, data);
-        let key = fingerprint(&(crate::VERSION, info.revision, made_from, &self.selection.parts));
-        let place = self.selection.populations.iter().position(|&chosen| Some(chosen) == population).unwrap_or(0);
-        let shard_offset = place + info.name.bytes().map(usize::from).sum::<usize>();
-        let units = self.lake.units(&job.slot(), key, session.shard, shard_offset)?;
-        match self.make(scan, population, job, reads, &units) {
-            Ok(status) => {
-                units.clear();
-                Ok(status)
+        for at in open(&statuses) {
+            let served = |study: &Self| {
+                let made_from_these = |stored: &&Outcome| jobs[at].needs.iter().all(|need| stored.needs.contains(need));
+                study
+                    .stored(info.name, parts[at])
+                    .filter(made_from_these)
+                    .and_then(|_| study.served(scan, parts[at], reuse))
+            };
+            if served(self).is_none() && self.session.shard.is_none() {
+                let waiting = || self.session.notice(format!("waiting for another command that runs {}", info.name));
+                claims.push(self.lake.claim(&jobs[at].slot(), waiting)?);
             }
-            Err(Error::Unsupported(reason)) => {
-                if session.shard.is_none() {
-                    units.clear_own();
-                }
-                Ok(Status::Skipped(reason))
+            if !self.selection.is_of(self.lake.manifest()) {
+                return Err(Error::Lake(format!(
+                    "the lake's genotypes changed before {} ran\n  help: run it again",
+                    info.name
+                )));
             }
-            Err(Error::Deferred { fitted }) => Ok(Status::Deferred { fitted }),
-            // The units stay, for the same command once the cause is mended.
-            Err(error) => Err(error),
+            // Another command has checked the samples meanwhile.
+            if self.lake.manifest().marks != marks && self.selection.run == DEFAULT_RUN {
+                drop(claims);
+                self.selection.apply(self.lake.manifest().marks.clone());
+                return self.run_group(scan, parts, reuse);
+            }
+            statuses[at] = served(self);
+            if statuses[at].is_none() {
+                tasks.push(self.task(&info, parts[at], jobs[at].clone(), &reads)?);
+            }
         }
-    }
-
-    /// Fits, maps, finishes and publishes.
-    fn make(
-        &mut self,
-        scan: &dyn Scan,
-        population: Option<usize>,
-        job: Job,
-        reads: Vec<String>,
-        units: &Units,
-    ) -> Result<Status> {
-        let info = scan.info();
-        self.session.check_cancelled()?;
-        let mut staged = self.lake.begin(job.clone())?;
-        let work = self.lake.work_dir()?;
-        let cx = Context::new(self.session, self.lake, &self.selection, population, &work);
-        let fit = units::fit(scan, &cx, units, &work)?;
-        let used_sites = cx.used_sites;
-        if let Some(marks) = self.selection.take_proposed() {
-            self.mark(Marks { made_by: info.name.into(), ..marks })?;
-            staged.outcome = self.lake.begin(Job { needs: job.needs, ..self.job(scan, population) })?.outcome;
-        }
-        let outcome = &mut staged.outcome;
-        outcome.revision = info.revision;
-        outcome.fingerprint = fingerprint(&(info.revision, &outcome.fingerprint));
-        outcome.reads = reads;
-        outcome.pooled = population.is_some() && info.selects == Selects::Sites && self.selection.pools_populations();
-        outcome.data = self.lake.manifest().data_fingerprint(outcome.depends_on());
-
-        let mut cx = Context::new(self.session, self.lake, &self.selection, population, &work);
-        cx.used_sites = used_sites;
-        let mapped = scan.map(&cx, &fit)?.map(|map| units::map(&map, &cx, units, &work)).transpose()?;
-        if self.session.shard.is_some() {
-            return Err(Error::Deferred { fitted: true });
-        }
-        let mut out = Output::new(staged);
-        let summary = scan.finish(&cx, &fit, &mapped.unwrap_or_else(Spills::default), &mut out)?;
-        let mut staged = out.into_staged()?;
-
-        let mut facts = if summary.facts.is_object() { summary.facts } else { json!({}) };
-        if let Some(sites) = self.selection.counts().filter(|_| cx.used_sites.load(Ordering::Relaxed)) {
-            facts["sites_used"] = json!(sites.used);
-            facts["sites_removed"] = json!(sites.removed);
-        }
-        if let Some(reason) = &summary.withheld {
-            facts["withheld"] = json!(reason);
-        }
-        staged.outcome.withheld = summary.withheld;
-        staged.outcome.provenance.summary = facts.clone();
-        staged.outcome.description =
-            (info.selects != Selects::Nothing).then(|| info.describe(&staged.outcome.provenance));
-        let status = Status::Done.unless_withheld(&staged.outcome);
-
-        self.session.check_cancelled()?;
-        self.remember()?;
-        self.tell_of_samples(&mut staged.outcome);
-        staged.close(facts);
-        self.publish(staged, info.name, population)?;
-        Ok(status)
+        let mut made = self.make(scan, tasks, &reads)?.into_iter();
+        Ok(statuses.into_iter().filter_map(|status| status.or_else(|| made.next())).collect())
     }
 
     /// The stored views come and go unannounced, since SQL falls back on the live ones.

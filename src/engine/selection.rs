@@ -113,6 +113,8 @@ pub struct Selection {
     said: Mutex<HashSet<String>>,
     /// One for each [`super::Coverage`].
     pub(super) surveys: [OnceLock<Survey>; 3],
+    /// Held while one is taken, so that populations that run side by side do not each take it.
+    pub(super) surveying: Mutex<()>,
 }
 
 impl Selection {
@@ -154,6 +156,7 @@ impl Selection {
             counts: OnceLock::new(),
             said: Mutex::default(),
             surveys: Default::default(),
+            surveying: Mutex::default(),
         };
         if let Some(distance) = options.indel_distance {
             masks.push(("indel_distance", selection.near_indels(session, distance.into())?));
@@ -285,22 +288,34 @@ impl Selection {
         columns: &[&str],
         progress: &ProgressBar,
         map: impl Fn(RecordBatch) -> Result<T> + Sync,
-        mut consume: impl FnMut(T) -> Result<()> + Send,
+        consume: impl FnMut(T) -> Result<()> + Send,
     ) -> Result<()> {
+        self.read_slices(session, &self.cut(Cut::Slices), columns, progress, map, consume)
+            .map(|total| self.note_counts(total))
+    }
+
+    pub(super) fn read_slices<T: Send>(
+        &self,
+        session: &Session,
+        slices: &[Vec<Piece>],
+        columns: &[&str],
+        progress: &ProgressBar,
+        map: impl Fn(RecordBatch) -> Result<T> + Sync,
+        mut consume: impl FnMut(T) -> Result<()> + Send,
+    ) -> Result<SiteCounts> {
         let slice = |pieces: &Vec<Piece>| {
             session.check_cancelled()?;
             let batches = self.batches(pieces.clone(), columns, progress);
             batches.map(|batch| batch.and_then(|(batch, counts)| Ok((map(batch)?, counts)))).collect::<Result<Vec<_>>>()
         };
         let mut total = SiteCounts::default();
-        in_order(&self.cut(Cut::Slices), session.width(), slice, |results| {
+        in_order(slices, session.width(), slice, |results| {
             results.into_iter().try_for_each(|(result, counts)| {
                 total.add(&counts);
                 consume(result)
             })
         })?;
-        self.note_counts(total);
-        Ok(())
+        Ok(total)
     }
 
     /// These columns, and perhaps others, of the sites that pass, as a DataFusion plan with whole chromosomes in each

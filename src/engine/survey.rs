@@ -1,6 +1,7 @@
 //! What the haplotype methods must know first: which sequence is callable, and what kind of calls each sample has.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::OnceLock;
 
 use arrow::array::RecordBatch;
 use indicatif::ProgressBar;
@@ -12,7 +13,7 @@ use crate::session::plural;
 use crate::sites::{AlleleCounts, Calls, Extent, Extents, Genotypes};
 use crate::table::{Columns, UNPLACED, contig_runs};
 use crate::{Error, Result};
-use sweeplake_core::kernel::bits;
+use sweeplake_core::kernel::bits::{self, Counters};
 
 /// A stretch with no record is masked if it is longer than this, and than [`GAP_SPACINGS`] median spacings. Such
 /// stretches are assembly gaps or lie outside a regional file, and they look exactly like sweeps.
@@ -61,7 +62,7 @@ pub struct Profile {
 }
 
 /// Over the contigs that are scanned.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Survey {
     pub contigs: HashMap<String, Callable>,
     /// Their names, in the lake's order.
@@ -132,6 +133,9 @@ const PI_SCALE: f64 = (1u64 << 60) as f64;
 struct Tally {
     records: u64,
     profiles: Vec<Profile>,
+    /// These two are not yet in the profiles.
+    heterozygous: Counters,
+    unphased: Counters,
     diversity: Vec<(u128, u64)>,
     copies: Vec<u64>,
 }
@@ -142,6 +146,8 @@ impl Tally {
         Self {
             records: 0,
             profiles: vec![Profile::default(); samples],
+            heterozygous: Counters::new(samples),
+            unphased: Counters::new(samples),
             diversity: vec![(0, 0); populations],
             copies: vec![0; populations],
         }
@@ -152,6 +158,14 @@ impl Tally {
     fn add_calls(&mut self, calls: &Calls, records: u64) {
         self.records += records;
         let profiles = &mut self.profiles;
+        if let Some([alt, []]) = calls.biallelic_diploid() {
+            let (firsts, seconds) = alt.split_at(calls.width());
+            for (word, heterozygous) in firsts.iter().zip(seconds).map(|(first, second)| first ^ second).enumerate() {
+                self.heterozygous.add(word, heterozygous);
+                self.unphased.add(word, heterozygous & calls.unphased(1, word));
+            }
+            return;
+        }
         for word in 0..calls.width() {
             let first = calls.called(0, word);
             let second = calls.present(1, word);
@@ -160,8 +174,8 @@ impl Tally {
             bits::each_in_word(word, calls.present(0, word) & !whole, |sample| profiles[sample].missing += records);
             bits::each_in_word(word, first & !second, |sample| profiles[sample].haploid += records);
             bits::each_in_word(word, whole & calls.present(2, word), |sample| profiles[sample].polyploid += records);
-            bits::each_in_word(word, heterozygous, |sample| profiles[sample].heterozygous += 1);
-            bits::each_in_word(word, heterozygous & calls.unphased(1, word), |sample| profiles[sample].unphased += 1);
+            self.heterozygous.add(word, heterozygous);
+            self.unphased.add(word, heterozygous & calls.unphased(1, word));
         }
     }
 
@@ -178,12 +192,13 @@ impl Tally {
 
     fn add(&mut self, other: Self) {
         self.records += other.records;
-        for (total, part) in self.profiles.iter_mut().zip(other.profiles) {
+        let counted = other.heterozygous.into_counts().into_iter().zip(other.unphased.into_counts());
+        for ((total, part), (heterozygous, unphased)) in self.profiles.iter_mut().zip(other.profiles).zip(counted) {
             total.missing += part.missing;
             total.haploid += part.haploid;
             total.polyploid += part.polyploid;
-            total.heterozygous += part.heterozygous;
-            total.unphased += part.unphased;
+            total.heterozygous += heterozygous;
+            total.unphased += unphased;
         }
         for (total, part) in self.diversity.iter_mut().zip(other.diversity) {
             *total = (total.0 + part.0, total.1 + part.1);
@@ -294,7 +309,11 @@ impl<'a> Context<'a> {
         let kept = &self.selection.surveys[coverage as usize];
         let survey = match kept.get() {
             Some(survey) => survey,
-            None => self.take_survey(coverage).map(|survey| kept.get_or_init(|| survey))?,
+            None => {
+                // A thread of the pool must not wait, since it may be helping with this very survey.
+                let _turn = rayon::current_thread_index().is_none().then(|| self.selection.surveying.lock());
+                kept.get().map_or_else(|| self.take_survey(coverage).map(|survey| kept.get_or_init(|| survey)), Ok)?
+            }
         };
         match coverage {
             _ if !survey.contigs.is_empty() => Ok(survey),
@@ -334,7 +353,10 @@ impl<'a> Context<'a> {
             Ok(())
         })?;
         close(spacing);
-        if !survey.contigs.is_empty() {
+        if let Some(same) = selection.surveys.iter().filter_map(OnceLock::get).find(|other| other.order == survey.order)
+        {
+            survey = same.clone();
+        } else if !survey.contigs.is_empty() {
             let columns = [Extents::COLUMNS, Genotypes::COLUMNS, AlleleCounts::COLUMNS].concat();
             let mut total = Tally::new(selection);
             self.read(
@@ -350,13 +372,13 @@ impl<'a> Context<'a> {
             survey.copies = total.copies;
             survey.diversity =
                 total.diversity.into_iter().map(|(pi, records)| (pi as f64 / PI_SCALE, records)).collect();
-            drop(progress);
-            if skipped > 0 && coverage != Coverage::Any {
-                self.notice(format!(
-                    "the scans that need whole-genome data leave out {} with too little or too sparse sequence",
-                    plural(skipped, "contig")
-                ));
-            }
+        }
+        drop(progress);
+        if skipped > 0 && coverage != Coverage::Any && !survey.contigs.is_empty() {
+            self.notice(format!(
+                "the scans that need whole-genome data leave out {} with too little or too sparse sequence",
+                plural(skipped, "contig")
+            ));
         }
         Ok(survey)
     }

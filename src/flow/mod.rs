@@ -16,6 +16,7 @@ pub(crate) use drive::until_cancelled;
 pub use drive::{blocking, partition};
 pub use exec::{OperatorExec, Plan, Producer, source};
 pub use operator::{Emit, Operator, apply, map_batches, produce};
+pub(crate) use parallel::on_threads;
 pub use parallel::{in_order, side_by_side};
 pub(crate) use q_values::QValues;
 pub use rank::{Ranker, Ranks};

@@ -1,14 +1,19 @@
 //! Runs independent pieces of work at once, and keeps their results in order.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::panic::resume_unwind;
+use std::sync::{Mutex, PoisonError};
+use std::thread::Builder;
 
 use rayon::prelude::*;
 
 use crate::session::compute;
-use crate::{Result, Session};
+use crate::{Error, Result, Session};
 
 /// Operators are parallel inside, so more at once would only cost memory and open files.
 const MAX_THREADS: usize = 8;
+
+/// Plans are walked by recursion, and those of the views are deep.
+const STACK_BYTES: usize = 32 << 20;
 
 /// `work` for each number below `count`, on threads that may wait for streams. A failure stops new work.
 pub fn side_by_side<T: Send>(
@@ -16,20 +21,31 @@ pub fn side_by_side<T: Send>(
     count: usize,
     work: impl Fn(usize) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
-    let next = AtomicUsize::new(0);
+    on_threads(session.width(), (0..count).collect(), work)
+}
+
+/// [`side_by_side`] for items, on at most this many `threads`, of which the caller's is one.
+pub(crate) fn on_threads<I: Send, T: Send>(
+    threads: usize,
+    items: Vec<I>,
+    work: impl Fn(I) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let count = items.len();
+    let waiting = Mutex::new(items.into_iter().enumerate());
+    let waiting = || waiting.lock().unwrap_or_else(PoisonError::into_inner);
     let worker = || {
-        let indices =
-            std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|&index| index < count);
-        let done = indices.map(|index| (index, work(index).inspect_err(|_| next.store(count, Ordering::Relaxed))));
-        done.collect::<Vec<_>>()
+        let taken = std::iter::from_fn(|| waiting().next());
+        taken
+            .map(|(index, item)| (index, work(item).inspect_err(|_| waiting().by_ref().for_each(drop))))
+            .collect::<Vec<_>>()
     };
     let mut done: Vec<(usize, Result<T>)> = std::thread::scope(|scope| {
-        let workers: Vec<_> = (0..session.width().min(MAX_THREADS).min(count)).map(|_| scope.spawn(worker)).collect();
-        workers
-            .into_iter()
-            .flat_map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
-    });
+        let spawn = |_| Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, worker);
+        let others = (1..threads.min(MAX_THREADS).min(count)).map(spawn).collect::<Result<Vec<_>, _>>()?;
+        let mut done = worker();
+        done.extend(others.into_iter().flat_map(|other| other.join().unwrap_or_else(|panic| resume_unwind(panic))));
+        Ok::<_, Error>(done)
+    })?;
     done.sort_by_key(|(index, _)| *index);
     done.into_iter().map(|(_, result)| result).collect()
 }

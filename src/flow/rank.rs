@@ -69,7 +69,10 @@ impl Stored {
 
     fn write(&mut self, start: usize, entries: &[Entry]) -> Result<()> {
         let file = self.file.take().map_or_else(|| tempfile::tempfile_in(&self.folder), Ok).at(&self.folder)?;
-        self.file.insert(file).write_all_at(bytemuck::cast_slice(entries), (start * size_of::<Entry>()) as u64).at(&self.folder)
+        self.file
+            .insert(file)
+            .write_all_at(bytemuck::cast_slice(entries), (start * size_of::<Entry>()) as u64)
+            .at(&self.folder)
     }
 }
 
@@ -81,7 +84,11 @@ fn scatter(entries: &[Entry], ranks: &mut [f64]) {
 impl Ranker {
     /// Keeps its file in `folder`.
     pub fn new(folder: &Path, cells: usize) -> Result<Self> {
-        Ok(Self { stored: Stored { folder: folder.into(), file: None, runs: 0 }, run: Vec::new(), counts: vec![0; cells] })
+        Ok(Self {
+            stored: Stored { folder: folder.into(), file: None, runs: 0 },
+            run: Vec::new(),
+            counts: vec![0; cells],
+        })
     }
 
     #[inline]

@@ -136,7 +136,10 @@ impl Text {
         let (ahead, before) = (&self.ahead[self.taken..], self.line);
         let mut start = 0;
         for end in memchr::memchr2_iter(b'\n', b'\r', ahead) {
-            if ahead[end] == b'\r' || end - start < prefix.len() || !prefix.iter().zip(&ahead[start..]).all(|(a, b)| a == b) {
+            if ahead[end] == b'\r'
+                || end - start < prefix.len()
+                || !prefix.iter().zip(&ahead[start..]).all(|(a, b)| a == b)
+            {
                 break;
             }
             (start, self.line) = (end + 1, self.line + 1);

@@ -66,7 +66,10 @@ impl StoredFile {
         // Lists count as decoded, which is far more than they store.
         let row_bytes = metadata.metadata().row_groups().iter().map(|group| {
             let decoded = |column: &ColumnChunkMetaData| {
-                column.uncompressed_size().max(8 * column.num_values()).max(column.unencoded_byte_array_data_bytes().unwrap_or(0))
+                column
+                    .uncompressed_size()
+                    .max(8 * column.num_values())
+                    .max(column.unencoded_byte_array_data_bytes().unwrap_or(0))
             };
             (group.columns().iter().map(decoded).sum::<i64>() / group.num_rows().max(1)) as usize
         });
@@ -153,8 +156,11 @@ impl StoredFile {
             return Err(damaged(&self.path(), TOO_SHORT));
         }
         let schema = Arc::new(self.schema().project(&indices)?);
-        let within = |held: Range<usize>| rows.start.saturating_sub(held.start)..rows.end.min(held.end).saturating_sub(held.start);
-        let groups: Vec<_> = self.groups().map(|(_, held)| within(held)).enumerate().filter(|it| !it.1.is_empty()).collect();
+        let within = |held: Range<usize>| {
+            rows.start.saturating_sub(held.start)..rows.end.min(held.end).saturating_sub(held.start)
+        };
+        let groups: Vec<_> =
+            self.groups().map(|(_, held)| within(held)).enumerate().filter(|it| !it.1.is_empty()).collect();
         let file = self.clone();
         Ok(Box::new(groups.into_iter().flat_map(move |(group, rows)| {
             let batches = file.decode_group(group, &indices, schema.clone(), rows, takes_shortcuts);

@@ -164,3 +164,43 @@ multiversion! {
         }
     }
 }
+
+/// For each bit, how many of the sets so far have it. A word is added in a few steps, however many bits it has.
+#[derive(Clone, Debug)]
+pub struct Counters {
+    /// For each word: the low bits of its counts, as planes, and how many words those have taken.
+    planes: Vec<([u64; Self::PLANES], u32)>,
+    counts: Vec<u64>,
+}
+
+impl Counters {
+    const PLANES: usize = 7;
+
+    pub fn new(bits: usize) -> Self {
+        Self { planes: vec![([0; Self::PLANES], 0); words(bits)], counts: vec![0; bits] }
+    }
+
+    /// Adds a set's word `index`.
+    #[inline]
+    pub fn add(&mut self, index: usize, mut word: u64) {
+        let (planes, taken) = &mut self.planes[index];
+        *taken += u32::from(word != 0);
+        for plane in planes {
+            (*plane, word) = (*plane ^ word, *plane & word);
+        }
+        if *taken == (1 << Self::PLANES) - 1 {
+            self.flush(index);
+        }
+    }
+
+    fn flush(&mut self, index: usize) {
+        for (bit, plane) in std::mem::take(&mut self.planes[index]).0.into_iter().enumerate() {
+            each_in_word(index, plane, |member| self.counts[member] += 1 << bit);
+        }
+    }
+
+    pub fn into_counts(mut self) -> Vec<u64> {
+        (0..self.planes.len()).for_each(|index| self.flush(index));
+        self.counts
+    }
+}

@@ -45,7 +45,8 @@ pub(super) struct Extent {
 
 impl Extent {
     pub fn add(&mut self, sites: impl Iterator<Item = Estimate>) {
-        let copies: Vec<i64> = sites.inspect(|site| self.max_het = self.max_het.max(site.het)).map(|site| site.copies).collect();
+        let copies: Vec<i64> =
+            sites.inspect(|site| self.max_het = self.max_het.max(site.het)).map(|site| site.copies).collect();
         for run in copies.chunk_by(|a, b| a == b) {
             *self.sites_by_copies.entry(run[0]).or_default() += run.len() as u64;
         }

@@ -64,7 +64,8 @@ impl Limits<'_> {
         let by_stratum = self.envelopes.limits();
         let (mut totals, mut spilled) = (Totals::default(), spill.read());
         cx.read(FstOperator::PLACE, &ProgressBar::hidden(), Ok, |places: RecordBatch| {
-            let batch = spilled.next().ok_or_else(|| Error::Lake("the sites changed while they were read".into()))??;
+            let batch =
+                spilled.next().ok_or_else(|| Error::Lake("the sites changed while they were read".into()))??;
             let rows = batch.num_rows();
             let (mut lower, mut upper, mut flags) = (vec![f64::NAN; rows], vec![f64::NAN; rows], vec![None; rows]);
             for (row, site) in estimates(&batch, self.axis)?.enumerate() {
@@ -96,7 +97,8 @@ impl Limits<'_> {
                 ("p_rank", ranks.column(values)?),
                 ("fdist_outlier", fdist_outlier),
             ];
-            columns.extend(batch.schema_ref().fields().iter().map(|it| it.name().as_str()).zip(batch.columns().to_vec()));
+            columns
+                .extend(batch.schema_ref().fields().iter().map(|it| it.name().as_str()).zip(batch.columns().to_vec()));
             writer.write_with(&places, &columns)
         })?;
         writer.finish()?;

@@ -88,4 +88,3 @@ pub(super) fn read_meta(text: &mut Text) -> Result<Meta> {
     }
     Err(Error::in_file(&text.name, "the header has no #CHROM line", DAMAGED))
 }
-

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
+use super::DAMAGED;
 use super::header::Meta;
 use super::values::{Cursor, Values, decimal};
-use super::DAMAGED;
 use crate::import::alleles::{ancestral_allele, upper_case_bases};
 use crate::import::call_filter::{Blanks, is_phased_heterozygote};
 use crate::import::fields::{Fault, Field, Gatherer, Mode, Present, SampleFields, plain_likelihoods};
@@ -96,7 +96,10 @@ impl Site<'_> {
             2 => !depths.bytes.as_chunks().0.contains(&[0; 2]),
             _ => depths.count == 0,
         };
-        has_reads && sets.count == 0 && (genotypes.kind, genotypes.count) == (1, 2) && scan_binary_calls(genotypes.bytes, words)
+        has_reads
+            && sets.count == 0
+            && (genotypes.kind, genotypes.count) == (1, 2)
+            && scan_binary_calls(genotypes.bytes, words)
     }
 
     /// Fills `slots` and the gatherer.
@@ -242,4 +245,3 @@ impl<'a> Site<'a> {
         })
     }
 }
-

@@ -11,8 +11,8 @@ use crate::import::words::shown;
 use crate::region::MAX_POSITION;
 use crate::sites::{Calls, MISSING, Record, SiteBuilder, Slot};
 use sweeplake_core::kernel::bits;
-use sweeplake_core::kernel::columns::SampleColumns;
 use sweeplake_core::kernel::calls::{CallWords, scan_diploid};
+use sweeplake_core::kernel::columns::SampleColumns;
 
 const REPAIR: &str = "correct the record, or write the file again";
 

@@ -39,7 +39,9 @@ impl Dictionary {
     /// The entry of a value, which is added after `prefix` if it is new. `None` once there are too many.
     fn find(&mut self, key: u64, prefix: &[u8], value: &[u8]) -> Option<u16> {
         let mut slot = Self::first_slot(key);
-        while let (known, entry) = self.slots[slot] && entry != EMPTY {
+        while let (known, entry) = self.slots[slot]
+            && entry != EMPTY
+        {
             if known == key && self.page[self.entries[usize::from(entry)].clone()] == *value {
                 return Some(entry);
             }
@@ -58,7 +60,9 @@ impl Dictionary {
     #[inline(always)]
     fn known(slots: &[(u64, u16); 1 << SLOT_BITS], key: u64) -> Option<u16> {
         let mut slot = Self::first_slot(key);
-        while let (known, entry) = slots[slot] && entry != EMPTY {
+        while let (known, entry) = slots[slot]
+            && entry != EMPTY
+        {
             if known == key {
                 return Some(entry);
             }

@@ -143,7 +143,8 @@ pub(in crate::lake) fn encode(field: &Field, column: ColumnDescPtr, arrays: &[&A
             out.extend(&dictionary.page);
             dictionary.entries().len()
         };
-        let page = |buf, num_values| Page::DictionaryPage { buf, num_values, encoding: Encoding::PLAIN, is_sorted: false };
+        let page =
+            |buf, num_values| Page::DictionaryPage { buf, num_values, encoding: Encoding::PLAIN, is_sorted: false };
         let written = writer.write_page(compressed(1, write, page)?)?;
         (start, uncompressed) = (written.bytes_written, written.uncompressed_size);
         encodings.push(Encoding::PLAIN);
@@ -310,7 +311,8 @@ fn statistics(field: &Field, pieces: &[Piece], dictionary: Option<&Dictionary>, 
         }
         DataType::Boolean => {
             let flags = || pieces.iter().map(|piece| piece.values.as_boolean());
-            let [no, yes] = [BooleanArray::false_count, BooleanArray::true_count].map(|of| flags().any(|it| of(it) > 0));
+            let [no, yes] =
+                [BooleanArray::false_count, BooleanArray::true_count].map(|of| flags().any(|it| of(it) > 0));
             Statistics::Boolean(of((no || yes).then_some((!no, yes)), nulls))
         }
         DataType::Utf8 => {

@@ -63,5 +63,6 @@ pub(super) fn little_endian(bytes: &[u8]) -> u64 {
 
 /// The values of a packed run.
 pub(super) fn unpack(bytes: &[u8], width: usize, count: usize) -> impl Iterator<Item = usize> {
-    (0..count).map(move |at| (little_endian(&bytes[at * width / 8..]) >> (at * width % 8)) as usize & ((1 << width) - 1))
+    (0..count)
+        .map(move |at| (little_endian(&bytes[at * width / 8..]) >> (at * width % 8)) as usize & ((1 << width) - 1))
 }
