@@ -19,7 +19,6 @@ fn main() -> Result<()> {
     let session = Session::new()?;
     Lake::open_or_create(root, |lake| {
         import(&session, lake, std::slice::from_ref(genotypes), Some(popmap), &ImportOptions::default())?;
-        // A quick classifier; the default trains on five times as many simulations.
         let options = ClassifyOptions { replicates: 200, ..ClassifyOptions::default() };
         Study::new(&session, lake, &SelectionOptions::default())?.classify(&options, Reuse::SameSites)?;
 

@@ -2,6 +2,9 @@
 
 use crate::kernel::bits;
 
+/// In a word of a row, the first haplotype of each individual.
+pub(crate) const FIRST_COPY: u64 = 0x5555_5555_5555_5555;
+
 /// One bitset a SNP, with a bit for each haplotype. Haplotypes `2i` and `2i + 1` form individual `i`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Haplotypes {

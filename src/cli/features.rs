@@ -17,12 +17,12 @@ pub struct Args {
 }
 
 pub fn run(session: &Session, args: &Args) -> Result<()> {
-    let statistics = args.statistics.statistics()?;
+    let statistics = args.statistics.statistics("wide")?;
     let (names, mut header) = (statistics.curves(), Some("replicate\tstat\tpoint\tvalue\n"));
     write_file(None, |out| {
         each_features(session, &args.file, &statistics, |replicate, _, row| {
             out.write_all(header.take().unwrap_or_default().as_bytes())?;
-            for (name, curve) in names.iter().zip(row.chunks_exact(statistics.geometry.points)) {
+            for (name, curve) in names.iter().zip(row.chunks_exact(statistics.geometry.columns())) {
                 curve
                     .iter()
                     .enumerate()

@@ -23,6 +23,6 @@ pub fn run(session: &Session, root: &Path, args: &Args) -> Result<()> {
     let figure = args.plot.draw(&Query::new(session, &Lake::open(root)?)?)?;
     let content = figure.encode(format, args.plot.width)?;
     write_file(Some(&args.output), |out| Ok(out.write_all(&content)?))?;
-    session.notice(format!("the figure is {}. {}", args.output.display(), figure.caption));
+    session.notice(&figure.caption);
     Ok(())
 }

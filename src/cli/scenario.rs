@@ -33,6 +33,9 @@ pub struct ScenarioArgs {
     /// Draw each replicate's rate from an exponential with that mean, truncated at three times it
     #[arg(long)]
     vary_recombination: bool,
+    /// Multiply each replicate's rate by a log-uniform factor; `classify` trains on 0.1,6
+    #[arg(long, value_name = "LOW,HIGH")]
+    recombination_factor: Option<Range>,
     /// Also vary the rate between blocks of this many bases, from nearly evenly to as in human hotspots
     #[arg(long, value_name = "BASES", num_args = 0..=1, default_missing_value = "10000")]
     hotspots: Option<f64>,
@@ -51,6 +54,12 @@ pub struct ScenarioArgs {
     /// Lose this share of each replicate's SNPs, in ten runs
     #[arg(long, default_value_t = 0.0, value_name = "SHARE")]
     missing_snps: f64,
+    /// Lose this share of the singletons
+    #[arg(long, default_value = "0", value_name = "SHARE|LOW,HIGH")]
+    lost_singletons: Range,
+    /// The chance that an individual's phase switches at a heterozygous SNP
+    #[arg(long, default_value = "0", value_name = "P|LOW,HIGH")]
+    phase_switches: Range,
 }
 
 impl ScenarioArgs {
@@ -79,6 +88,9 @@ impl ScenarioArgs {
             start_frequency: self.start_frequency,
             end_frequency: self.end_frequency,
             missing_snps: self.missing_snps,
+            recombination_factor: self.recombination_factor,
+            lost_singletons: self.lost_singletons,
+            phase_switches: self.phase_switches,
             ..Scenario::default()
         };
         scenario.validate()?;
@@ -89,9 +101,9 @@ impl ScenarioArgs {
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Statistics")]
 pub struct StatisticArgs {
-    /// default, paper, unphased, nine, wide, shic, diploshic, or a list such as pi,r2,haplotypes:51
-    #[arg(long, default_value = "default", value_name = "SET")]
-    stats: String,
+    /// default, sturdy, paper, unphased, nine, wide, shic, diploshic, or a list such as pi,r2,haplotypes:51
+    #[arg(long, value_name = "SET")]
+    stats: Option<String>,
     /// Points on each curve [default: 201; 110 for physical windows]
     #[arg(long, value_name = "N")]
     points: Option<usize>,
@@ -107,13 +119,15 @@ pub struct StatisticArgs {
 }
 
 impl StatisticArgs {
-    pub fn statistics(&self) -> Result<StatisticSet> {
-        let mut set = StatisticSet::named(&self.stats)?;
+    /// `usual` is the set unless one was given.
+    pub fn statistics(&self, usual: &str) -> Result<StatisticSet> {
+        let mut set = StatisticSet::named(self.stats.as_deref().unwrap_or(usual))?;
         set.geometry = Geometry {
             points: self.points.unwrap_or(set.geometry.points),
             stride: self.stride,
             window: self.window,
             window_bp: self.window_bp,
+            ..set.geometry
         };
         set.validate()?;
         Ok(set)

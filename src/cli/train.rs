@@ -6,7 +6,7 @@ use crate::export::RowFormat;
 use crate::export::write_model;
 use crate::import::replicates::read_examples;
 use crate::method::trendsetter::{Examples, Penalty, Settings, Trend, train};
-use crate::simulate::scenario::{Class, Scenario};
+use crate::simulate::scenario::{Class, Draw, Scenario};
 use crate::{Error, Result, Session, compute};
 
 use super::scenario::{ScenarioArgs, StatisticArgs, labelled_file};
@@ -22,13 +22,13 @@ pub struct Args {
     /// Simulate neutral, hard, soft, linked-hard and linked-soft
     #[arg(long, conflicts_with = "classes")]
     five_classes: bool,
-    /// Replicates to simulate for each class
-    #[arg(long, default_value_t = 1000, value_name = "N", value_parser = clap::value_parser!(u64).range(10..=100_000))]
-    replicates: u64,
-    /// The order of the differences that are penalised
-    #[arg(long, value_enum, default_value_t)]
-    trend: Trend,
-    /// The penalties on coefficients and on their differences [default: chosen by ten-fold cross-validation]
+    /// Replicates to simulate for each class [default: 10000 for folded curves, else 1000]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(10..=100_000))]
+    replicates: Option<u64>,
+    /// The order of the differences that are penalised [default: 1]
+    #[arg(long, value_enum)]
+    trend: Option<Trend>,
+    /// The penalties on coefficients and on their differences [default: chosen by cross-validation]
     #[arg(long, value_name = "L1,L2", value_parser = penalties)]
     lambda: Option<Penalty>,
     /// Calibrate the probabilities by Platt scaling
@@ -54,23 +54,30 @@ pub fn run(session: &Session, args: &Args) -> Result<()> {
     if let Some(folder) = args.output.parent().filter(|folder| !folder.as_os_str().is_empty()) {
         folder.metadata().map_err(|source| Error::File { path: folder.into(), source })?;
     }
-    let statistics = args.statistics.statistics()?;
+    // The paper's penalties are for whole curves.
+    let statistics =
+        args.statistics.statistics(if args.lambda.is_some() || args.trend.is_some() { "wide" } else { "default" })?;
+    let folded = statistics.geometry.folded;
     let examples = if args.class.is_empty() {
         let (scenario, mut classes) = (args.scenario.scenario(Scenario::default().haplotypes)?, args.classes.clone());
         classes.extend([Class::LinkedHard, Class::LinkedSoft].into_iter().filter(|_| args.five_classes));
         classes.sort_by_key(|&class| class as usize);
         classes.dedup();
-        let progress = session.progress("Simulating", args.replicates * classes.len() as u64);
+        let replicates = args.replicates.unwrap_or(if folded { 10_000 } else { 1000 });
+        let simulator = if folded && scenario.suits_outwards() { Draw::outwards } else { Draw::around_centre };
+        let progress = session.progress("Simulating", replicates * classes.len() as u64);
         compute(|| {
-            Examples::simulate(statistics, &scenario, &classes, args.replicates, session.seed, &|| progress.inc(1))
+            Examples::simulate_by(simulator, statistics, &scenario, &classes, replicates, session.seed, &|| {
+                progress.inc(1)
+            })
         })?
     } else {
         read_examples(session, &statistics, &args.class)?
     };
-    let settings = Settings { trend: args.trend, penalty: args.lambda, calibrate: args.calibrate };
+    let settings = Settings { trend: args.trend.unwrap_or_default(), penalty: args.lambda, calibrate: args.calibrate };
     let progress = session.progress(
         if args.lambda.is_some() { "Training" } else { "Cross-validating and training" },
-        settings.validation_fits(),
+        settings.validation_fits(&examples.statistics),
     );
     let model = compute(|| train(examples, settings, &|| progress.inc(1)))?;
     drop(progress);

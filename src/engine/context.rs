@@ -83,19 +83,22 @@ impl<'a> Context<'a> {
         self.selection.read(self.session, columns, progress, map, consume)
     }
 
-    /// As [`Self::read`], for a fit that needs no more than about this many `rows`: evenly spaced row groups.
+    /// As [`Self::read`], for a fit that needs no more than about this many `rows`: evenly spaced row groups. Returns
+    /// the share of the rows that those hold.
     pub fn read_some<T: Send>(
         &self,
         rows: u64,
         columns: &[&str],
         map: impl Fn(RecordBatch) -> Result<T> + Sync,
         consume: impl FnMut(T) -> Result<()> + Send,
-    ) -> Result<()> {
+    ) -> Result<f64> {
         self.begin_read()?;
         let all = self.selection.cut(Cut::Slices);
         let wanted = (all.len() as u64 * rows).div_ceil(self.selection.rows().max(1));
         let slices: Vec<_> = thin(all.len() as u64, wanted).map(|at| all[at as usize].clone()).collect();
-        self.selection.read_slices(self.session, &slices, columns, &ProgressBar::hidden(), map, consume).map(drop)
+        self.selection.read_slices(self.session, &slices, columns, &ProgressBar::hidden(), map, consume)?;
+        let read: usize = slices.iter().flatten().map(|piece| piece.rows.len()).sum();
+        Ok(if slices.len() == all.len() { 1.0 } else { read as f64 / self.selection.rows() as f64 })
     }
 
     /// This population's file of a table, from a scan that this one needs.

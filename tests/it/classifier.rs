@@ -169,6 +169,22 @@ fn a_model_trained_on_files_tells_their_classes_apart() {
     bench.refuses("evaluate --model model.json --class calm=other.ms", "trained on 30 haplotypes");
     bench.sh("simulate sweeps --class neutral --replicates 20 --length 380000 -o short.ms");
     assert!(bench.sh("features short.ms --stats paper").1.contains("of 20 replicates have under 505 SNPs"));
-    bench.write("newer.json", bench.read("model.json").replace("\"format_version\":1", "\"format_version\":2"));
+    bench.write("newer.json", bench.read("model.json").replace("\"format_version\":2", "\"format_version\":3"));
     bench.refuses("evaluate --model newer.json --table coefficients", "upgrade sweeplake");
+}
+
+#[test]
+fn a_sweep_under_way_is_found_and_counts_as_hard() {
+    let bench = Bench::new();
+    bench.sh("simulate sweeps --class partial --end-frequency 0.7 --fixation-time 0 --selection 0.04 --haplotypes 60 --length 8e6 -o in.vcf");
+    bench.sh("import in.vcf");
+    bench.sh("classify");
+    let near = "FROM sweeps AS s JOIN class_probabilities AS c USING (site) WHERE abs(s.pos - 4e6) < 5e4";
+    assert!(
+        bench.number(&format!("SELECT avg(probability) {near} AND c.class = 'ongoing' AND s.class = 'hard'")) > 0.7
+    );
+    assert!(bench.number(&format!("SELECT min(p_hard - probability) {near}")) >= -1e-12);
+    assert!(
+        bench.number("SELECT avg(CAST(class <> 'neutral' AS INT)) FROM sweeps WHERE abs(pos - 4e6) > 1.5e6") < 0.02
+    );
 }

@@ -26,6 +26,7 @@ mod low_coverage;
 #[cfg(target_os = "linux")]
 mod nodes;
 mod options;
+mod pages;
 mod pinned;
 mod pools;
 mod qc;

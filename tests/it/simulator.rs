@@ -207,18 +207,3 @@ fn the_output_of_slim_and_msms_reads_as_that_of_ms() {
     bench.write("in.ms", "//\nsegsites: 2\npositions: 0.1 0.5\n20\n12\n");
     bench.refuses("import in.ms --length 100", "in.ms:5: a haplotype must be");
 }
-
-#[test]
-fn a_mirror_image_has_the_curves_of_the_reversed_snps() {
-    let (snps, focal) = Scenario::default().draw(Class::Soft, 1, 0).outwards(505, 0.0).unwrap();
-    let mut reversed = sweeplake::Haplotypes::new(snps.count());
-    (0..snps.snps()).rev().for_each(|snp| reversed.push(-snps.positions()[snp]).copy_from_slice(snps.row(snp)));
-    let statistics = StatisticSet::named("paper,unphased").unwrap();
-    let mut examples = Examples::new(statistics.clone(), snps.count());
-    examples.push("soft", &statistics.row(&snps, focal));
-    let examples = examples.with_mirror_images();
-    assert_eq!(examples.labels, [0, 0]);
-    for (&found, expected) in examples.features.row(1).iter().zip(statistics.row(&reversed, snps.snps() - 1 - focal)) {
-        assert_close(found.into(), expected, 1e-6);
-    }
-}

@@ -41,7 +41,7 @@ impl Demography {
     pub fn first_coalescence(&self, lineages: usize, since: f64) -> f64 {
         let pairs = (lineages * (lineages - 1) / 2) as f64;
         let (mut time, mut survival, mut total) = (since, 1.0, 0.0);
-        while time.is_finite() {
+        while time.is_finite() && survival > 1e-20 {
             let (size, end) = self.at(time);
             let rate = pairs / (2.0 * size);
             let coalesced = -(-rate * (end - time)).exp_m1();

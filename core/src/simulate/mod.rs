@@ -2,6 +2,7 @@
 
 mod coalescent;
 mod demography;
+mod flaws;
 mod genealogy;
 pub mod islands;
 mod landscape;

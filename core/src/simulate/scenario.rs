@@ -1,4 +1,4 @@
-//! Distributions of replicates: the classes, their priors, and the flaws of real data.
+//! Distributions of replicates: the classes and their priors.
 
 use std::fmt;
 use std::str::FromStr;
@@ -6,13 +6,14 @@ use std::str::FromStr;
 use std::cell::Cell;
 
 use rand::RngExt;
-use rand_distr::Exp1;
 use serde::{Deserialize, Serialize};
 
+pub use super::flaws::fill_missing;
+
+use super::flaws::Flaws;
 use super::landscape::Hotspots;
 use super::sequential::{self, Walk};
 use super::{Deme, Demography, Genealogy, Landscape, Mode, Region, SelectedAllele, simulate};
-use crate::kernel::bits;
 use crate::kernel::random::{Stream, stream};
 use crate::require;
 use crate::{Error, Haplotypes, Result};
@@ -23,6 +24,7 @@ const MAX_THETA: f64 = 2e6;
 const MAX_HAPLOTYPES: usize = 20_000;
 /// The gamma shape of the rates in blocks; log-uniform between replicates.
 const HOTSPOT_SHAPE: Range = Range(0.05, 1.0);
+const ONGOING_FREQUENCY: Range = Range(0.5, 0.9);
 
 /// What happened at the centre of a replicate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -41,27 +43,34 @@ pub enum Class {
     Partial,
     /// Heterozygote advantage
     Overdominance,
+    /// A hard sweep that is still under way, at a frequency of 0.5 to 0.9
+    Ongoing,
 }
 
 impl Class {
     pub const THREE: [Self; 3] = [Self::Neutral, Self::Hard, Self::Soft];
 
     pub fn name(self) -> &'static str {
-        ["neutral", "hard", "soft", "linked-hard", "linked-soft", "partial", "overdominance"][self as usize]
+        ["neutral", "hard", "soft", "linked-hard", "linked-soft", "partial", "overdominance", "ongoing"][self as usize]
     }
 }
 
 /// A value, or a range to draw from. Written `0.05` or `0.005,0.5`.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Range(pub f64, pub f64);
 
 impl Range {
-    fn uniform(self, rng: &mut Stream) -> f64 {
+    pub(super) fn uniform(self, rng: &mut Stream) -> f64 {
         self.0 + (self.1 - self.0) * rng.random::<f64>()
     }
 
     fn log_uniform(self, rng: &mut Stream) -> f64 {
         self.0 * (self.1 / self.0).powf(rng.random())
+    }
+
+    /// Log-uniform over any run of indices, and far more evenly than random draws: the steps are of the golden ratio.
+    pub(crate) fn spread(self, index: u64) -> f64 {
+        self.0 * (self.1 / self.0).powf(((index % (1 << 20)) as f64 * 0.618_033_988_749_895).fract())
     }
 
     fn within(self, low: f64, high: f64) -> bool {
@@ -98,6 +107,9 @@ pub struct Scenario {
     pub recombination_rate: f64,
     /// Draw each replicate's rate from an exponential with that mean, truncated at three times the mean.
     pub vary_recombination: bool,
+    /// Multiply each replicate's rate by a factor in this range; log-uniform.
+    #[serde(default)]
+    pub recombination_factor: Option<Range>,
     /// Vary the rate within each replicate too, between blocks of this many bases, from nearly evenly to as in human hotspots.
     pub hotspot_block: Option<f64>,
     /// Log-uniform.
@@ -116,6 +128,12 @@ pub struct Scenario {
     pub missing_calls: f64,
     /// SNPs whose rarer allele has fewer copies are lost.
     pub min_minor_count: usize,
+    /// The share of the singletons that are lost, as in calling and imputation; uniform between replicates.
+    #[serde(default)]
+    pub lost_singletons: Range,
+    /// The chance that an individual's phase switches at a heterozygous SNP; uniform between replicates.
+    #[serde(default)]
+    pub phase_switches: Range,
 }
 
 impl Default for Scenario {
@@ -126,6 +144,7 @@ impl Default for Scenario {
             mutation_rate: 1.25e-8,
             recombination_rate: 1e-8,
             vary_recombination: false,
+            recombination_factor: None,
             hotspot_block: None,
             selection: Range(0.005, 0.5),
             fixation_time: Range(0.0, 1200.0),
@@ -135,6 +154,8 @@ impl Default for Scenario {
             missing_snps: 0.0,
             missing_calls: 0.0,
             min_minor_count: 1,
+            lost_singletons: Range::default(),
+            phase_switches: Range::default(),
         }
     }
 }
@@ -146,6 +167,7 @@ pub struct Draw<'a> {
     history: &'a Demography,
     pub recombination_rate: f64,
     hotspot_shape: f64,
+    flaws: Flaws,
     /// Its position counts from the region's centre.
     pub selection: Option<SelectedAllele>,
     rng: Stream,
@@ -162,6 +184,10 @@ impl Scenario {
         require!(
             (0.0..0.01).contains(&self.recombination_rate),
             "--recombination-rate must be from 0 to under 0.01 a base and generation"
+        );
+        require!(
+            self.recombination_factor.is_none_or(|factor| factor.within(1e-3, 100.0)),
+            "--recombination-factor must be from 0.001 to 100, the lower bound first"
         );
         require!(self.hotspot_block.is_none_or(|block| block >= 1.0), "--hotspots must be at least one base");
         require!(
@@ -181,29 +207,24 @@ impl Scenario {
             (0.0..=0.9).contains(&self.missing_snps) && (0.0..=0.9).contains(&self.missing_calls),
             "a missing share must be from 0 to 0.9"
         );
+        require!(
+            self.lost_singletons.within(0.0, 1.0) && self.phase_switches.within(0.0, 0.5),
+            "--lost-singletons must be from 0 to 1 and --phase-switches from 0 to 0.5, the lower bound first"
+        );
         require!(2 * self.min_minor_count <= self.haplotypes, "the least minor count is over half of the haplotypes");
         Ok(())
     }
 
-    /// Loses and fills a SNP's missing calls, and tells whether the SNP is then kept.
-    fn observe_snp(&self, row: &mut [u64], rng: &mut Stream) -> bool {
-        let n = self.haplotypes;
-        if self.missing_calls > 0.0 {
-            // The gaps between the individuals without a call are geometric.
-            let mean_gap = -1.0 / (-self.missing_calls).ln_1p();
-            let mut gap = || (mean_gap * rng.sample::<f64, _>(Exp1)).min(n as f64) as usize;
-            let lost = std::iter::successors(Some(gap()), |i| Some(i + 1 + gap())).take_while(|i| 2 * i < n);
-            let missing = bits::from_members(n, lost.flat_map(|i| 2 * i..(2 * i + 2).min(n)));
-            fill_missing(row, &missing, n, rng);
-        }
-        let ones = bits::count(row.iter().copied()) as usize;
-        ones.min(n - ones) >= self.min_minor_count
+    /// Whether [`Draw::outwards`] can simulate it.
+    pub fn suits_outwards(&self) -> bool {
+        self.haplotypes <= sequential::MAX_HAPLOTYPES && self.missing_snps == 0.0
     }
 
     /// Draws the parameters of a class's replicate `index`.
     pub fn draw(&self, class: Class, seed: u64, index: u64) -> Draw<'_> {
         let mut rng = stream(seed, class.name(), index);
-        let mut recombination_rate = self.recombination_rate;
+        let mut recombination_rate =
+            self.recombination_rate * self.recombination_factor.map_or(1.0, |it| it.spread(index));
         if self.vary_recombination {
             recombination_rate *= -(rng.random::<f64>() * (-3f64).exp_m1()).ln_1p();
         }
@@ -213,6 +234,7 @@ impl Scenario {
             Class::Hard | Class::LinkedHard => sweep(0.0, 1.0),
             Class::Soft | Class::LinkedSoft => sweep(self.start_frequency.uniform(&mut rng), 1.0),
             Class::Partial => sweep(0.0, self.end_frequency.uniform(&mut rng)),
+            Class::Ongoing => sweep(0.0, ONGOING_FREQUENCY.uniform(&mut rng)),
             Class::Overdominance => Some(Mode::Overdominance),
         };
         let position = match class {
@@ -222,6 +244,7 @@ impl Scenario {
             _ => 0.0,
         };
         let (strength, end_time) = (self.selection.log_uniform(&mut rng), self.fixation_time.uniform(&mut rng));
+        let end_time = if class == Class::Ongoing { 0.0 } else { end_time };
         let selection = mode.map(|mode| SelectedAllele { position, strength, end_time, mode });
         let history = &self.histories[(index % self.histories.len() as u64) as usize];
         Draw {
@@ -229,6 +252,7 @@ impl Scenario {
             history,
             recombination_rate,
             hotspot_shape: HOTSPOT_SHAPE.log_uniform(&mut rng),
+            flaws: Flaws::draw(self, &mut stream(seed, "flaws", index)),
             selection,
             rng,
         }
@@ -263,7 +287,8 @@ impl Draw<'_> {
     pub fn observe(&mut self, genealogy: &Genealogy) -> Haplotypes {
         let (scenario, rng) = (self.scenario, &mut self.rng);
         let mut haplotypes = genealogy.haplotypes();
-        haplotypes.retain(|_, row| scenario.observe_snp(row, rng));
+        haplotypes.retain(|_, row| self.flaws.observe(row, rng));
+        self.flaws.switch_phase(&mut haplotypes, rng);
         let run = (scenario.missing_snps * haplotypes.snps() as f64 / 10.0).round() as usize;
         if run > 0 {
             let slack = haplotypes.snps().saturating_sub(10 * run);
@@ -297,7 +322,7 @@ impl Draw<'_> {
     pub fn outwards(&mut self, snps: usize, bases: f64) -> Result<(Haplotypes, usize)> {
         let scenario = self.scenario;
         require!(
-            scenario.haplotypes <= sequential::MAX_HAPLOTYPES && scenario.missing_snps == 0.0,
+            scenario.suits_outwards(),
             "the sequential coalescent takes at most {} haplotypes, and no missing SNPs",
             sequential::MAX_HAPLOTYPES
         );
@@ -309,7 +334,9 @@ impl Draw<'_> {
             bases,
         };
         let deme = Deme { haplotypes: scenario.haplotypes, demography: self.history, selection: self.selection };
-        walk.simulate(deme, |row, rng| scenario.observe_snp(row, rng), &mut self.rng)
+        let (mut haplotypes, focal) = walk.simulate(deme, |row, rng| self.flaws.observe(row, rng), &mut self.rng)?;
+        self.flaws.switch_phase(&mut haplotypes, &mut self.rng);
+        Ok((haplotypes, focal))
     }
 
     /// Bases that should hold `snps` SNPs, with a margin that is wider where recombination averages over few trees.
@@ -358,17 +385,4 @@ fn visible_branches(history: &Demography, n: usize, rarest: usize) -> f64 {
     let length = last.2;
     LAST.set(Some(last));
     length
-}
-
-/// Fills the `missing` haplotypes of a SNP at the frequency of the called ones. That keeps the spectrum, and errs
-/// towards neutrality: the commoner allele would make unread samples look like one swept haplotype.
-pub fn fill_missing(row: &mut [u64], missing: &[u64], haplotypes: usize, rng: &mut Stream) {
-    row.iter_mut().zip(missing).for_each(|(word, missing)| *word &= !missing);
-    let called = haplotypes as u32 - bits::count(missing.iter().copied());
-    let ones = bits::count(row.iter().copied());
-    bits::each(missing, |haplotype| {
-        if ones > 0 && rng.random_range(0..called) < ones {
-            bits::set(row, haplotype);
-        }
-    });
 }

@@ -2,9 +2,11 @@
 
 mod bayenv;
 mod cline;
+mod columns;
 mod counts;
 mod ehh;
 mod factors;
+mod folded;
 mod kernels;
 mod likelihoods;
 mod loci;

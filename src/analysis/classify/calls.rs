@@ -57,7 +57,10 @@ impl Census {
 /// The log probability of each class, at each focal SNP of a batch.
 struct Calls<'a> {
     classifier: &'a Classifier,
+    /// With `ongoing` counted in `hard`.
     logs: Vec<f64>,
+    /// With each class apart.
+    own_logs: Vec<f64>,
 }
 
 impl<'a> Calls<'a> {
@@ -75,7 +78,14 @@ impl<'a> Calls<'a> {
                 row.iter_mut().for_each(|log| *log -= total);
             }
         }
-        Ok(Self { classifier, logs })
+        let own_logs = logs.clone();
+        for (class, reported) in (0..classes).map(|class| (class, classifier.reported(class))).filter(|(a, b)| a != b) {
+            for row in logs.chunks_mut(classes) {
+                row[reported] = log_sum_exp([row[reported], row[class]].into_iter());
+                row[class] = f64::NEG_INFINITY;
+            }
+        }
+        Ok(Self { classifier, logs, own_logs })
     }
 
     fn rows(&self) -> impl Iterator<Item = &[f64]> {
@@ -95,6 +105,10 @@ impl<'a> Calls<'a> {
     fn probability(&self, name: &str) -> ArrayRef {
         let class = self.classifier.class(name);
         floats(self.rows().map(|row| class.map(|class| row[class].exp())))
+    }
+
+    fn own_probability(&self, class: usize) -> ArrayRef {
+        floats(self.own_logs.chunks(self.classifier.model.classes.len()).map(|row| row[class].exp()))
     }
 
     /// The columns of `sweeps` that depend on the scores.
@@ -148,8 +162,9 @@ impl Scores<'_> {
 
     /// Writes `sweeps`, and `class_probabilities` if the model has classes of other names.
     fn write(&self, neutral_shift: f64, output: &mut Output) -> Result<()> {
-        let classes = self.classifier.model.classes.iter();
-        let others: Vec<_> = classes.filter(|class| !["neutral", "hard", "soft"].contains(&class.as_str())).collect();
+        let classes = self.classifier.model.classes.iter().enumerate();
+        let others: Vec<_> =
+            classes.filter(|(_, class)| !["neutral", "hard", "soft"].contains(&class.as_str())).collect();
         let mut sweeps = output.writer(Table::Sweeps)?;
         let mut probabilities = (!others.is_empty()).then(|| output.writer(Table::ClassProbabilities)).transpose()?;
         let mut track = output.track(&SWEEPS, Some(self.population))?;
@@ -168,8 +183,9 @@ impl Scores<'_> {
             })?;
             sweeps.write(&rows)?;
             let Some(writer) = &mut probabilities else { continue };
-            for class in &others {
-                let columns = [("class", repeated(class, batch.num_rows())), ("probability", calls.probability(class))];
+            for &(class, name) in &others {
+                let columns =
+                    [("class", repeated(name, batch.num_rows())), ("probability", calls.own_probability(class))];
                 writer.write_with(&batch, &columns)?;
             }
         }

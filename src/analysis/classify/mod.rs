@@ -8,6 +8,7 @@ mod training;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use clap::builder::ArgPredicate;
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -40,11 +41,11 @@ pub struct ClassifyOptions {
     /// Use this model from `train`, and fit none
     #[arg(long, value_name = "FILE", conflicts_with_all = ["stats", "replicates", "linked", "mutation_rate", "recombination_rate", "genetic_map"])]
     pub model: Option<PathBuf>,
-    /// The statistics to train on [default: `paper` for phased calls, else `unphased`]
+    /// The statistics to train on [default: `sturdy` for phased calls, else `sturdy-unphased`]
     #[arg(long, value_name = "SET")]
     pub stats: Option<String>,
-    /// Replicates to simulate for each class
-    #[arg(long, default_value_t = Self::default().replicates, value_name = "N")]
+    /// Replicates to simulate for each class; 1000 with --stats
+    #[arg(long, default_value_t = Self::default().replicates, default_value_if("stats", ArgPredicate::IsPresent, "1000"), value_name = "N")]
     pub replicates: u64,
     /// Also train the classes linked-hard and linked-soft, which count as no sweep
     #[arg(long)]
@@ -64,7 +65,7 @@ impl Default for ClassifyOptions {
         Self {
             model: None,
             stats: None,
-            replicates: 500,
+            replicates: 150,
             linked: false,
             prior: 0.95,
             allow_sparse: false,
@@ -83,7 +84,6 @@ pub struct Classify {
 
 #[derive(Serialize, Deserialize)]
 struct Fitted {
-    snps: SnpCounts,
     /// `None` if the model was given.
     trained: Option<Trained>,
 }
@@ -91,7 +91,7 @@ struct Fitted {
 impl Builtin for Classify {
     type Options = ClassifyOptions;
     const INFO: Info = Info {
-        revision: 2,
+        revision: 3,
         study_parameters: &["/rates"],
         method,
         references: &[
@@ -118,7 +118,7 @@ fn method(parameters: &Value, facts: &Value) -> String {
     };
     let capped = facts["neutral_shift"].as_f64().is_some_and(|shift| shift > 0.0);
     format!(
-        "Every fifth SNP was classified as neutral, a hard sweep or a soft sweep by trend-filtered regression (Mughal & DeGiorgio 2019), \
+        "Every fifth SNP was classified as neutral, a hard sweep or a soft sweep by penalised regression on curves of statistics (Mughal & DeGiorgio 2019), \
          {trained}, with a prior probability of neutrality of {}{}.",
         shown(&parameters["prior"]),
         if capped {
@@ -148,10 +148,11 @@ impl Classify {
         let phased = panel.phased || panel.lone.len() > 2 * panel.diploids.len();
         let statistics = match &self.given {
             Some(classifier) => classifier.statistics.clone(),
-            // Wider haplotype windows take a genome that has lost singletons for one long sweep.
-            None => {
-                StatisticSet::named(self.options.stats.as_deref().unwrap_or(if phased { "paper" } else { "unphased" }))?
-            }
+            None => StatisticSet::named(self.options.stats.as_deref().unwrap_or(if phased {
+                "sturdy"
+            } else {
+                "sturdy-unphased"
+            }))?,
         };
         let needs = statistics.needs();
         let model = self.given.as_ref().map(|classifier| &classifier.model);
@@ -196,9 +197,8 @@ impl Scan for Classify {
         let needs = statistics.needs();
         let observed = training::observe(cx, &reader, !needs.diploids)?;
         observed.require_enough(needs)?;
-        let snps = observed.tally;
         let train = || training::train_for(cx, reader, observed, statistics, &self.options, &self.rates);
-        Ok(json!(Fitted { snps, trained: self.given.is_none().then(train).transpose()? }))
+        Ok(json!(Fitted { trained: self.given.is_none().then(train).transpose()? }))
     }
 
     fn map<'a>(&'a self, cx: &'a Context, fit: &Value) -> Result<Option<Map<'a>>> {
@@ -217,11 +217,9 @@ impl Scan for Classify {
         let classifier = self.classifier(&fitted)?;
         let mut facts = fitted.trained.as_ref().map_or(Ok(json!({})), |trained| trained.write(cx.name(), out))?;
         out.model(&classifier.model)?;
-        let SnpCounts { kept, too_missing, unpolarised, filled } = fitted.snps;
         facts["haplotypes"] = json!(reader.picker.count);
         facts["statistics"] = json!(classifier.model.statistics);
-        facts["snps"] =
-            json!({ "used": kept, "too_missing": too_missing, "unpolarised": unpolarised, "alleles_filled": filled });
+        facts["snps"] = SnpCounts::NAMES.iter().map(|&name| (name, mapped.total(name))).collect();
         let scores = Scores {
             population: cx.name(),
             spill: &mapped.get(SCORES),
@@ -265,5 +263,9 @@ fn choose_haplotypes(
     if available > most {
         samples.shuffle(&mut stream(seed, "subsample", 0));
     }
-    Ok((samples.into_iter().flatten().take(most).collect(), available))
+    let mut chosen: Vec<Haplotype> = samples.into_iter().flatten().take(most).collect();
+    // In the lake's order they are quicker to read. An individual that lost its second copy goes last.
+    let paired = chosen.len() - usize::from(chosen.last().is_some_and(|last| !last.lone && last.copy == 0));
+    chosen[..paired].sort_by_key(|haplotype| (haplotype.lone, *haplotype));
+    Ok((chosen, available))
 }

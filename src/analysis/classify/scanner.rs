@@ -13,7 +13,7 @@ use crate::method::trendsetter::{Classifier, Focals};
 use crate::table::{Table, floats, integers, repeated, segment};
 
 /// Focal SNPs in one parallel task. Each task recomputes the windows of its flanks.
-const TASK_FOCALS: usize = 1024;
+const TASK_FOCALS: usize = 4096;
 
 /// The mapper's column for the log probability of the model's class `index`.
 pub(super) fn score_column(index: usize) -> String {
@@ -46,7 +46,7 @@ impl Mapper for Scanner<'_> {
         let start = || Contig { chrom, snps: Snps::new(self.reader.picker.count), next: flank, first_pos: None };
         let mut contig = self.contig.take().unwrap_or_else(start);
         self.reader.read(sites, rows, &mut contig.snps)?;
-        if contig.snps.sites.len() >= 2 * flank + 4 * TASK_FOCALS * statistics.geometry.stride {
+        if contig.snps.sites.len() >= 2 * flank + 2 * TASK_FOCALS * statistics.geometry.stride {
             out.write(SCORES, self.classify(&mut contig)?)?;
         }
         self.contig = Some(contig);
@@ -54,7 +54,9 @@ impl Mapper for Scanner<'_> {
     }
 
     fn end_contig(&mut self, _: &str, out: &mut SpillWriter) -> Result<()> {
-        self.contig.take().map_or(Ok(()), |mut contig| out.write(SCORES, self.classify(&mut contig)?))
+        let Some(mut contig) = self.contig.take() else { return Ok(()) };
+        contig.snps.tally.count(out);
+        out.write(SCORES, self.classify(&mut contig)?)
     }
 }
 

@@ -4,8 +4,7 @@ use std::ops::Range;
 
 use arrow::array::RecordBatch;
 
-use crate::engine::Picker;
-use crate::engine::Survey;
+use crate::engine::{Picker, SpillWriter, Survey};
 use crate::simulate::scenario::fill_missing;
 use crate::sites::{Alleles, Calls, Genotypes};
 use crate::table::{Columns, contig_runs, value};
@@ -34,13 +33,23 @@ pub(super) struct Snps {
     pub tally: SnpCounts,
 }
 
-#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct SnpCounts {
     pub kept: u64,
     pub too_missing: u64,
     pub unpolarised: u64,
     /// Alleles that were filled in the SNPs kept.
     pub filled: u64,
+}
+
+impl SnpCounts {
+    /// As the result's summary has them.
+    pub const NAMES: [&str; 4] = ["used", "too_missing", "unpolarised", "alleles_filled"];
+
+    pub fn count(self, out: &mut SpillWriter) {
+        let counts = [self.kept, self.too_missing, self.unpolarised, self.filled];
+        Self::NAMES.into_iter().zip(counts).for_each(|(name, count)| out.count(name, count));
+    }
 }
 
 impl Snps {
@@ -88,36 +97,44 @@ impl<'a> SnpReader<'a> {
             if calls.depth() == 0 || !alleles.is_single_base(row) {
                 continue;
             }
-            let mut present = alleles.of(row).enumerate().filter(|&(allele, _)| self.picker.copies(&calls, allele) > 0);
-            let (Some(first), Some(second), None) = (present.next(), present.next(), present.next()) else { continue };
-            if [first.1, second.1].iter().any(|text| text.len() != 1 || *text == "*") {
+            let (first, second) = match alleles.bases(row) {
+                Some([reference, alt]) => ((0, reference), (1, alt)),
+                None => {
+                    let mut present =
+                        alleles.of(row).enumerate().filter(|&(allele, _)| self.picker.copies(&calls, allele) > 0);
+                    match (present.next(), present.next(), present.next()) {
+                        (Some(first), Some(second), None)
+                            if [first.1, second.1].iter().all(|text| text.len() == 1 && *text != "*") =>
+                        {
+                            (first, second)
+                        }
+                        _ => continue,
+                    }
+                }
+            };
+            self.picker.pick(&calls, second.0, &mut row_bits, &mut missing);
+            let (carriers, unknown) = (bits::size(&row_bits), bits::size(&missing) as u32);
+            if carriers == 0 || carriers + unknown as usize == n {
                 continue;
             }
-            missing.fill(0);
-            self.picker.each_missing(&calls, |haplotype| bits::set(&mut missing, haplotype));
-            let unknown = bits::count(missing.iter().copied());
             if f64::from(unknown) > MAX_MISSING * n as f64 {
                 snps.tally.too_missing += 1;
                 continue;
             }
-            let one = match value(ancestral, row).filter(|_| self.polarise) {
-                Some(ancestral) if ancestral == second.1 => first.0,
+            match value(ancestral, row).filter(|_| self.polarise) {
+                Some(ancestral) if ancestral == second.1 => {
+                    self.picker.pick(&calls, first.0, &mut row_bits, &mut missing)
+                }
                 ancestral if self.polarise && ancestral != Some(first.1) => {
                     snps.tally.unpolarised += 1;
                     continue;
                 }
-                _ => second.0,
-            };
-            row_bits.fill(0);
-            self.picker.each_among(
-                &calls,
-                |copy, word| calls.carriers(one, copy, word),
-                |haplotype| bits::set(&mut row_bits, haplotype),
-            );
+                _ => {}
+            }
             if unknown > 0 {
                 fill_missing(&mut row_bits, &missing, n, &mut stream(self.seed, "fill", positions[row] as u64));
             }
-            let copies = bits::count(row_bits.iter().copied()) as usize;
+            let copies = bits::size(&row_bits);
             if copies.min(n - copies) >= self.min_minor_count {
                 snps.haplotypes.push(positions[row] as f64).copy_from_slice(&row_bits);
                 snps.sites.push(sites[row]);

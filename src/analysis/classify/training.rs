@@ -1,6 +1,5 @@
 //! Trains a population's own classifier: a model from the wrong history calls most of a genome a sweep.
 
-use indicatif::ProgressBar;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -11,7 +10,7 @@ use crate::engine::ResolvedRates;
 use crate::engine::{Context, Output};
 use crate::method::trendsetter::{
     Classifier, Evaluation, Examples, LAGS, LinkageDecay, Model, Needs, Penalty, Settings, StatisticSet, fit_history,
-    fit_recombination, train,
+    fit_recombination, train_and_check,
 };
 use crate::session::compute;
 use crate::simulate::scenario::{Class, Draw, Range, Scenario};
@@ -22,16 +21,26 @@ use crate::{Error, Result};
 const BLOCK_SNPS: usize = 8192;
 /// Simulated recombination varies between blocks of this many bases, at human diversity.
 const HOTSPOT_BLOCK: f64 = 10_000.0;
+/// A region's recombination rate, over the genome's.
+const LOCAL_RATES: Range = Range(0.1, 6.0);
+/// Statistical phasing errs at up to about this share of the heterozygous SNPs.
+const PHASE_SWITCHES: Range = Range(0.0, 0.02);
+/// The share of lost singletons is known to within about this.
+const LOSS_ERROR: f64 = 0.15;
+/// The spectrum and linkage of a longer genome are measured on about this many sites.
+const OBSERVED_SITES: u64 = 250_000;
 
-/// What a population's SNPs look like as a whole.
+/// What a population's SNPs look like, in all of the genome or in an even sample of it.
 #[derive(Clone, Debug)]
 pub(super) struct Observed {
     /// SNPs by minor allele count.
     spectrum: Vec<u64>,
     linkage: LinkageDecay,
-    pub tally: SnpCounts,
+    tally: SnpCounts,
+    /// The share of the scanned sites that were read.
+    share: f64,
     /// The most SNPs on one contig.
-    pub longest: u64,
+    longest: u64,
 }
 
 impl Observed {
@@ -41,7 +50,7 @@ impl Observed {
                 "these statistics need the ancestral allele, and over a tenth of the SNPs lack INFO/AA".into(),
             ));
         }
-        if self.longest <= 2 * needs.snps as u64 {
+        if self.share == 1.0 && self.longest <= 2 * needs.snps as u64 {
             let needed = 2 * needs.snps + 1;
             return Err(Error::Unsupported(format!(
                 "it needs {needed} usable SNPs on one chromosome, and the most is {}",
@@ -58,6 +67,7 @@ pub(super) struct Trained {
     pub model: Model,
     /// Any frequency filter that the data show.
     pub min_minor_count: usize,
+    lost_singletons: f64,
     recombination_rate: f64,
     epochs: Vec<(f64, f64)>,
     /// The minor allele count or distance, and the observed and simulated value there.
@@ -72,6 +82,7 @@ pub(super) fn observe(cx: &Context, reader: &SnpReader, phased: bool) -> Result<
         spectrum: vec![0; n / 2 + 1],
         linkage: LinkageDecay::default(),
         tally: SnpCounts::default(),
+        share: 1.0,
         longest: 0,
     };
     let (mut snps, mut contig, mut contig_start) = (Snps::new(n), "", 0);
@@ -89,7 +100,7 @@ pub(super) fn observe(cx: &Context, reader: &SnpReader, phased: bool) -> Result<
         };
         reader.runs(&batch)?.into_iter().map(run).collect::<Result<Vec<_>>>()
     };
-    cx.read(&SnpReader::columns(), &ProgressBar::hidden(), read, |runs| {
+    let share = cx.read_some(OBSERVED_SITES, &SnpReader::columns(), read, |runs| {
         for (chrom, run) in runs {
             if chrom != contig {
                 let held = snps.sites.len();
@@ -106,7 +117,7 @@ pub(super) fn observe(cx: &Context, reader: &SnpReader, phased: bool) -> Result<
     })?;
     let held = snps.sites.len();
     absorb(&mut snps, held);
-    Ok(Observed { tally: snps.tally, ..observed })
+    Ok(Observed { tally: snps.tally, share, ..observed })
 }
 
 /// Fits the history and the recombination rate, simulates every class under them, and trains on that.
@@ -119,13 +130,16 @@ pub(super) fn train_for(
     rates: &ResolvedRates,
 ) -> Result<Trained> {
     let mut classes = Class::THREE.to_vec();
+    let folded = statistics.geometry.folded;
+    let replicates = options.replicates;
+    classes.extend(folded.then_some(Class::Ongoing));
     classes.extend([Class::LinkedHard, Class::LinkedSoft].into_iter().filter(|_| options.linked));
-    // The matrix of features can be twice its size while it grows, and its mirror images are a copy of twice the size.
-    let features = options.replicates as usize * classes.len() * statistics.curves().len() * statistics.geometry.points;
-    cx.session.require_memory("training the classifier", 4 * features * size_of::<f32>())?;
+    // The matrix of features can be twice its size while it grows.
+    let features = replicates as usize * classes.len() * statistics.features();
+    cx.session.require_memory("training the classifier", 2 * features * size_of::<f32>())?;
     let (n, tally, seed, phased) = (reader.picker.count, observed.tally, cx.session.seed, !statistics.needs().diploids);
     let fitting = cx.progress("fitting the history", 0);
-    let callable = reader.survey.callable_bases() * tally.kept as f64
+    let callable = observed.share * reader.survey.callable_bases() * tally.kept as f64
         / (tally.kept + tally.too_missing + tally.unpolarised) as f64;
     let history = compute(|| fit_history(&observed.spectrum, n, callable, rates.mutation))?;
     if history.min_minor_count > 1 {
@@ -142,7 +156,7 @@ pub(super) fn train_for(
     let stretch = usual.mutation_rate / rates.mutation / scale;
     let mut scenario = Scenario {
         haplotypes: n,
-        histories: vec![history.demography.clone()],
+        histories: history.histories(),
         mutation_rate: rates.mutation,
         recombination_rate: rates.recombination,
         vary_recombination: true,
@@ -153,6 +167,10 @@ pub(super) fn train_for(
         linked_step: usual.linked_step * stretch,
         missing_calls: tally.filled as f64 / (tally.kept * n as u64) as f64,
         min_minor_count: history.min_minor_count,
+        lost_singletons: Range(
+            (history.lost_singletons - LOSS_ERROR).max(0.0),
+            (history.lost_singletons + LOSS_ERROR).min(1.0),
+        ),
         ..usual
     };
     // What cannot be simulated is a fact about these data, not a fault in the request.
@@ -164,19 +182,30 @@ pub(super) fn train_for(
     let linkage = linkage.map_err(unsupported)?;
     drop(fitting);
 
-    let fresh = options.replicates.div_ceil(10);
-    let progress = cx.progress("simulating and training", (options.replicates + fresh) * classes.len() as u64);
+    if folded {
+        scenario = Scenario {
+            vary_recombination: false,
+            recombination_factor: Some(LOCAL_RATES),
+            phase_switches: PHASE_SWITCHES,
+            ..scenario
+        };
+    }
+    let progress = cx.progress("simulating and training", replicates * classes.len() as u64);
     let simulate = |replicates, seed| {
-        Examples::simulate_by(Draw::outwards, statistics.clone(), &scenario, &classes, replicates, seed, &|| {
-            progress.inc(1)
+        let tick = || progress.inc(1);
+        compute(|| {
+            Examples::simulate_by(Draw::outwards, statistics.clone(), &scenario, &classes, replicates, seed, &tick)
         })
         .map_err(unsupported)
     };
-    let examples = compute(|| simulate(options.replicates, seed))?.with_mirror_images();
-    let settings = Settings { penalty: Some(Penalty::default()), ..Settings::default() };
-    // The seed's complement gives other replicates.
-    let (model, fresh) = rayon::join(|| train(examples, settings, &|| {}), || simulate(fresh, !seed));
-    let classifier = Classifier::new(model?, &[])?;
+    let examples = simulate(replicates, seed)?;
+    let settings = Settings { penalty: (!folded).then(Penalty::default), ..Settings::default() };
+    let (model, checks) = compute(|| train_and_check(examples, settings, &|| {}))?;
+    let checks = match checks {
+        Some(held_out) => held_out,
+        // The seed's complement gives other replicates.
+        None => Evaluation::new(&Classifier::new(model.clone(), &[])?, &simulate(replicates.div_ceil(10), !seed)?)?,
+    };
 
     let counts = history.min_minor_count..history.observed.len();
     let totals = (
@@ -185,8 +214,9 @@ pub(super) fn train_for(
     );
     let finite = |mean: f64| mean.is_finite().then_some(mean);
     Ok(Trained {
-        checks: Evaluation::new(&classifier, &fresh?)?,
-        model: classifier.model,
+        checks,
+        model,
+        lost_singletons: history.lost_singletons,
         min_minor_count: history.min_minor_count,
         recombination_rate: scenario.recombination_rate,
         epochs: history.demography.epochs().iter().map(|epoch| (epoch.start, epoch.size)).collect(),
@@ -233,6 +263,7 @@ impl Trained {
             "ld_ratio": linkage.clone().map(|row| row.2).sum::<f64>() / linkage.map(|row| row.3).sum::<f64>(),
             "recombination_rate": self.recombination_rate,
             "min_minor_count": self.min_minor_count,
+            "lost_singletons": self.lost_singletons,
         }))
     }
 }

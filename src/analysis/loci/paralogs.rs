@@ -17,6 +17,9 @@ type Place = (usize, i64);
 
 /// Those of the places at which a SNP has an excess of heterozygotes.
 pub(super) fn among(cx: &Context, places: &HashSet<Place>) -> Result<HashSet<Place>> {
+    if places.is_empty() {
+        return Ok(HashSet::new());
+    }
     let populations = &cx.selection.populations;
     let of_batch = |batch: RecordBatch| {
         let positions = batch.integers("pos")?;

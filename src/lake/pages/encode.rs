@@ -24,7 +24,7 @@ use super::hybrid::{write_packed, write_repeated};
 use crate::table::is_constant;
 
 /// A page ends with the batch that gives it this many bytes of values. Booleans never do, which nanoparquet needs.
-const PAGE_BYTES: usize = 256 << 10;
+const PAGE_BYTES: usize = 1 << 20;
 /// Every row group spans the whole range of these, so their least and greatest would rule none out.
 const UNORDERED: [&str; 5] = ["id", "ref", "alt", "ancestral", "allele"];
 

@@ -161,7 +161,7 @@ fn accuracy(model: &Model, checks: &[&Row]) -> Result<Vec<Figure>> {
 /// The statistics' curves side by side, which takes one pair of axes.
 fn coefficients(model: &Model) -> Result<Figure> {
     let along = |curve: usize, point: usize| {
-        curve as f64 + 0.04 + 0.92 * point as f64 / (model.geometry.points.max(2) - 1) as f64
+        curve as f64 + 0.04 + 0.92 * point as f64 / (model.geometry.columns().max(2) - 1) as f64
     };
     let line = |class: usize, curve: usize| {
         model.curves[curve].coefficients[class]
@@ -177,14 +177,17 @@ fn coefficients(model: &Model) -> Result<Figure> {
         )
     });
     let mut panel = Panel::of_lines(
-        "Windows from left to right of the focal SNP, for each statistic",
+        match model.geometry.folded {
+            true => "Bands from the focal SNP outwards, for each statistic",
+            false => "Windows from left to right of the focal SNP, for each statistic",
+        },
         "Coefficient",
         HEIGHT,
         lines.collect(),
     );
     let cut = |mark: &Mark| match mark {
         Mark::Line(points, colour) => {
-            points.chunks(model.geometry.points).map(|curve| Mark::Line(curve.into(), *colour)).collect()
+            points.chunks(model.geometry.columns()).map(|curve| Mark::Line(curve.into(), *colour)).collect()
         }
         _ => Vec::new(),
     };

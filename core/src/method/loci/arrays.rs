@@ -8,6 +8,7 @@ use std::ops::RangeInclusive;
 
 use super::Track;
 use super::by_site::{Hit, MOST_EXPECTED};
+use super::model::stored_weight;
 use crate::kernel::summary::argmax;
 
 /// A window has this many SNPs to each side. Those beyond a contig's end count as neutral.
@@ -85,10 +86,7 @@ impl Tail {
     }
 
     pub fn parse(table: &str) -> Option<Self> {
-        let value = |term: &str| {
-            let prefix = format!("array\tongoing\ttail\t{term}\t");
-            table.lines().find_map(|row| row.strip_prefix(&prefix))?.parse().ok()
-        };
+        let value = |term: &str| stored_weight(table, &format!("array\tongoing\ttail\t{term}"));
         Some(Self { rate: value("rate")?, scale: value("scale")?, spread: value("spread")? })
     }
 }

@@ -147,7 +147,10 @@ impl Genome {
     /// In a very diverse genome the segments vary so little that any cold spot would be extreme. `least_spread` is
     /// about the least that a genome with N near 10,000 shows.
     pub(super) fn z(&self, least_spread: f64, value: impl Fn(usize) -> f64) -> Vec<f64> {
-        let mut sorted: Vec<f64> = self.controls().map(&value).collect();
+        let mut sorted: Vec<f64> = self.controls().map(&value).filter(|value| !value.is_nan()).collect();
+        if sorted.is_empty() {
+            return vec![f64::NAN; self.segments()];
+        }
         sorted.sort_unstable_by(f64::total_cmp);
         let middle = quantile(&sorted, 0.5);
         let spread = ((quantile(&sorted, 0.75) - quantile(&sorted, 0.25)) / 1.349).max(least_spread);

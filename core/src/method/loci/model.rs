@@ -184,3 +184,8 @@ impl fmt::Display for Model {
         writeln!(f, "{data}\tall\ttail\tspread\t{:.2}", self.spread)
     }
 }
+
+/// The number that ends the row of a table of weights whose other cells are `key`.
+pub(super) fn stored_weight(table: &str, key: &str) -> Option<f64> {
+    table.lines().find_map(|row| row.strip_prefix(key)?.strip_prefix('\t'))?.parse().ok()
+}

@@ -3,8 +3,8 @@
 //! Their weights are data: `verify/run loci_measures` makes `support.tsv`.
 
 use super::measures::CLIP;
+use super::model::stored_weight;
 use super::{Data, Genome, Model, Search, Track, find};
-use crate::kernel::summary::quantile;
 
 const WEIGHTS: &str = include_str!("support.tsv");
 const LEAST_SPREAD: f64 = 0.5;
@@ -32,10 +32,7 @@ pub struct Readings {
 impl Support {
     /// `None` for several populations.
     pub fn of(data: Data) -> Option<Self> {
-        let value = |term: &str| {
-            let prefix = format!("{data}\t{term}\t");
-            WEIGHTS.lines().find_map(|row| row.strip_prefix(&prefix))?.parse().ok()
-        };
+        let value = |term: &str| stored_weight(WEIGHTS, &format!("{data}\t{term}"));
         Some(Self {
             intercept: value("intercept")?,
             score: value("score")?,
@@ -68,14 +65,6 @@ fn standardised(genome: &Genome, readings: &[f64]) -> Vec<f64> {
         let known = readings[genome.around(segment, 2)].iter().filter(|reading| !reading.is_nan());
         known.clone().sum::<f64>() / known.count() as f64
     };
-    let means: Vec<f64> = (0..genome.segments()).map(mean).collect();
-    let mut sorted: Vec<f64> = genome.controls().map(|segment| means[segment]).filter(|mean| !mean.is_nan()).collect();
-    if sorted.is_empty() {
-        return vec![0.0; means.len()];
-    }
-    sorted.sort_unstable_by(f64::total_cmp);
-    let middle = quantile(&sorted, 0.5);
-    let spread = ((quantile(&sorted, 0.75) - quantile(&sorted, 0.25)) / 1.349).max(LEAST_SPREAD);
-    let z = |mean: &f64| if mean.is_nan() { 0.0 } else { ((mean - middle) / spread).clamp(-CLIP, CLIP) };
-    means.iter().map(z).collect()
+    let clipped = |z: f64| if z.is_nan() { 0.0 } else { z.clamp(-CLIP, CLIP) };
+    genome.z(LEAST_SPREAD, mean).into_iter().map(clipped).collect()
 }

@@ -11,6 +11,10 @@ use crate::{Error, Result};
 const EPOCHS: [f64; 9] = [0.0, 150.0, 400.0, 1000.0, 2000.0, 4000.0, 8000.0, 16_000.0, 40_000.0];
 /// Linked SNPs are not independent, so each counts as a tenth, up to this many in all.
 const MAX_EFFECTIVE_SNPS: f64 = 20_000.0;
+/// The sizes of the latest epochs over that of the one before them, in a population that has grown.
+const GROWTH: [f64; 3] = [10.0, 4.0, 1.0];
+/// With no more minor counts than this, the singletons cannot be spared.
+const FEWEST_COUNTS: usize = 5;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct FittedHistory {
@@ -19,9 +23,24 @@ pub struct FittedHistory {
     pub time_scale: f64,
     /// The data lack rarer alleles than this, as after a frequency filter.
     pub min_minor_count: usize,
+    /// The share of the singletons that the data lack, by what the commoner alleles imply.
+    pub lost_singletons: f64,
     /// SNPs by minor allele count, from 0.
     pub observed: Vec<u64>,
     pub expected: Vec<f64>,
+}
+
+impl FittedHistory {
+    /// What to simulate. Without its rare alleles a genome says little of the last thousand generations, and a size that
+    /// is too small there makes neutral sequence look softly swept. So then there is a second history, with growth.
+    pub fn histories(&self) -> Vec<Demography> {
+        let epochs = self.demography.epochs();
+        let size =
+            |at: usize| GROWTH.get(at).map_or(0.0, |factor| factor * epochs[GROWTH.len()].size).max(epochs[at].size);
+        let grown = Demography::new((0..epochs.len()).map(|at| (epochs[at].start, size(at))));
+        let lacks_rare = self.min_minor_count > 1 || self.lost_singletons > 0.1;
+        std::iter::once(self.demography.clone()).chain(grown.filter(|_| lacks_rare)).collect()
+    }
 }
 
 /// Expected SNPs a base by minor allele count, from 0 to `haplotypes / 2`.
@@ -39,6 +58,28 @@ pub fn fit_history(observed: &[u64], haplotypes: usize, callable: f64, mutation_
     // Any history gives a falling spectrum, so a peak above the singletons marks a filter.
     let peak = 1 + argmax(&observed[1..=(haplotypes / 5).max(1)]);
     let rarest = if observed[peak] as f64 > 1.2 * observed[1] as f64 { peak } else { 1 };
+    if rarest == 1 && observed.len() > FEWEST_COUNTS {
+        // Calling and imputation lose singletons, which would pass for a recent collapse.
+        let mut fitted = fit_from(2, observed, haplotypes, callable, mutation_rate);
+        if let Ok(fitted) = &mut fitted {
+            (fitted.min_minor_count, fitted.lost_singletons) = (1, 1.0 - observed[1] as f64 / fitted.expected[1]);
+            fitted.expected[1] = observed[1] as f64;
+        }
+        if fitted.as_ref().is_ok_and(|fitted| fitted.lost_singletons > 0.0) {
+            return fitted;
+        }
+    }
+    fit_from(rarest, observed, haplotypes, callable, mutation_rate)
+}
+
+/// To the minor counts from `rarest` on.
+fn fit_from(
+    rarest: usize,
+    observed: &[u64],
+    haplotypes: usize,
+    callable: f64,
+    mutation_rate: f64,
+) -> Result<FittedHistory> {
     let counts = DVector::from_iterator(observed.len() - rarest, observed[rarest..].iter().map(|&count| count as f64));
     let expect = |demography: &Demography| {
         DVector::from_column_slice(&folded_spectrum(demography, haplotypes, mutation_rate)[rarest..]) * callable
@@ -81,10 +122,17 @@ pub fn fit_history(observed: &[u64], haplotypes: usize, callable: f64, mutation_
         let trial = |halvings: i32| {
             (&logs - &step * (0.5f64.powi(halvings) / step.amax().max(1.0))).map(|log| log.clamp(-4.0, 4.0))
         };
-        let Some(better) = (0..20).map(trial).find(|trial| cost(trial) < now - 1e-6) else { break };
+        let Some(better) = (0..20).map(trial).find(|trial| cost(trial) < now - 1e-3) else { break };
         logs = better;
     }
     let demography = history(&logs);
     let expected = folded_spectrum(&demography, haplotypes, mutation_rate).iter().map(|rate| rate * callable).collect();
-    Ok(FittedHistory { demography, time_scale, min_minor_count: rarest, observed: observed.to_vec(), expected })
+    Ok(FittedHistory {
+        demography,
+        time_scale,
+        min_minor_count: rarest,
+        lost_singletons: 0.0,
+        observed: observed.to_vec(),
+        expected,
+    })
 }

@@ -8,7 +8,7 @@ use crate::{Haplotypes, Result};
 
 /// The distances, in SNPs, at which r² is averaged.
 pub const LAGS: [usize; 8] = [1, 2, 5, 10, 20, 50, 100, 200];
-const REPLICATES: u64 = 160;
+const REPLICATES: u64 = 100;
 /// Bounds on r / μ. Simulation time grows with its square, and too low a rate only errs towards neutral calls.
 const RATIOS: (f64, f64) = (0.005, 3.0);
 

@@ -8,10 +8,10 @@ use super::{Coefficients, Geometry, Statistic, StatisticSet, Validation};
 use crate::Result;
 use crate::kernel::summary::log_sum_exp;
 use crate::require;
-use crate::simulate::scenario::Scenario;
+use crate::simulate::scenario::{Class, Scenario};
 
 /// The version of the model file that this release writes.
-pub const MODEL_FORMAT: u32 = 1;
+pub const MODEL_FORMAT: u32 = 2;
 
 /// The shape of the coefficient curves.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -79,7 +79,7 @@ impl Classifier {
     pub fn new(model: Model, own: &[Arc<dyn Statistic>]) -> Result<Self> {
         let statistics = StatisticSet { geometry: model.geometry, ..StatisticSet::resolve(&model.statistics, own)? };
         statistics.validate()?;
-        let (classes, points) = (model.classes.len(), model.geometry.points);
+        let (classes, points) = (model.classes.len(), model.geometry.columns());
         let whole = |curve: &Curve| {
             curve.coefficients.len() == classes
                 && curve.coefficients.iter().chain([&curve.mean, &curve.sd]).all(|values| values.len() == points)
@@ -111,6 +111,11 @@ impl Classifier {
     /// The index of a class.
     pub fn class(&self, name: &str) -> Option<usize> {
         self.model.classes.iter().position(|class| class == name)
+    }
+
+    /// The class that a class is reported as. A sweep under way from a new mutation is a hard one.
+    pub fn reported(&self, class: usize) -> usize {
+        self.class("hard").filter(|_| self.model.classes[class] == Class::Ongoing.name()).unwrap_or(class)
     }
 
     /// Gives the class `neutral`, if there is one, this prior probability, and the others equal shares of the rest.

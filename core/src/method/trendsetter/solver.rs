@@ -20,12 +20,12 @@ const BLOCKS: usize = 8;
 /// Labelled rows of standardised features, each a whole number of curves.
 #[derive(Clone, Debug)]
 pub struct Problem<'a> {
-    rows: Vec<&'a [f32]>,
-    labels: Vec<usize>,
+    pub(super) rows: Vec<&'a [f32]>,
+    pub(super) labels: Vec<usize>,
     /// The weight of a row of each class.
-    weights: Vec<f64>,
-    features: usize,
-    points: usize,
+    pub(super) weights: Vec<f64>,
+    pub(super) features: usize,
+    pub(super) points: usize,
 }
 
 /// A row of coefficients for each class, end to end, and the intercepts.
@@ -207,7 +207,7 @@ impl<'a> Problem<'a> {
     }
 
     /// From the loss's derivative by each `η`.
-    fn gradient(&self, by_eta: &[f64]) -> Coefficients {
+    pub(super) fn gradient(&self, by_eta: &[f64]) -> Coefficients {
         let (classes, length) = (self.weights.len(), self.rows.len().div_ceil(BLOCKS).next_multiple_of(ROWS));
         let block = |block: usize| {
             let (mut sums, mut residuals) = (self.zeros(), vec![[0.0; ROWS]; classes]);

@@ -1,6 +1,7 @@
 //! Statistics as curves around a focal SNP, and the named sets of them.
 
 use std::fmt::Debug;
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -20,11 +21,16 @@ pub struct Geometry {
     pub window: usize,
     /// Bases in a window, for the statistics of physical windows.
     pub window_bp: f64,
+    /// A curve's features are its means over the [`Self::bands`], with both sides together. A sweep is as likely to
+    /// look one way as its mirror image, and changes ever more slowly with distance, so this loses nothing, and leaves a
+    /// twenty-fifth of the coefficients to estimate.
+    #[serde(default)]
+    pub folded: bool,
 }
 
 impl Default for Geometry {
     fn default() -> Self {
-        Self { points: 201, stride: 5, window: 11, window_bp: 10_000.0 }
+        Self { points: 201, stride: 5, window: 11, window_bp: 10_000.0, folded: false }
     }
 }
 
@@ -32,6 +38,17 @@ impl Geometry {
     /// SNPs from the focal one to the first point's centre.
     pub fn span(&self) -> usize {
         self.points / 2 * self.stride
+    }
+
+    /// Distances from the middle in points: 0, 1, 2 to 3, and so on by doubling.
+    pub fn bands(&self) -> impl Iterator<Item = Range<usize>> + use<> {
+        let end = self.points.div_ceil(2);
+        std::iter::successors(Some(0..1), move |last| (last.end < end).then(|| last.end..end.min(2 * last.end)))
+    }
+
+    /// The features of one curve.
+    pub fn columns(&self) -> usize {
+        if self.folded { self.bands().count() } else { self.points }
     }
 }
 
@@ -96,13 +113,16 @@ pub struct StatisticSet {
     pub geometry: Geometry,
 }
 
-const WIDE: &str = "pi,r2,haplotypes,haplotypes:51,haplotypes:201";
-const SETS: [(&str, &str); 5] = [
+/// In a list of statistics, it sets [`Geometry::folded`].
+const FOLDED: &str = "folded";
+const SETS: [(&str, &str); 7] = [
     ("paper", "pi,r2,haplotypes"),
     ("unphased", "pi,hr2,genotypes"),
     ("nine", "pi,hr2,genotypes,distances"),
-    ("wide", WIDE),
-    ("default", WIDE),
+    ("wide", "pi,r2,haplotypes,haplotypes:51,haplotypes:201"),
+    ("default", "pi,haplotypes,haplotypes:51,haplotypes:201,common,common:51,common:201,log_span,folded"),
+    ("sturdy", "pi,haplotypes,haplotypes:51,folded"),
+    ("sturdy-unphased", "pi,genotypes,genotypes:51,folded"),
 ];
 
 impl StatisticSet {
@@ -116,6 +136,10 @@ impl StatisticSet {
         let mut set = Self { statistics: Vec::new(), geometry: Geometry::default() };
         for name in names.iter().map(AsRef::as_ref) {
             for name in SETS.iter().find(|set| set.0 == name).map_or(name, |set| set.1).split(',') {
+                if name == FOLDED {
+                    set.geometry.folded = true;
+                    continue;
+                }
                 let statistic: Arc<dyn Statistic> = if let Some(own) = own.iter().find(|own| own.name() == name) {
                     own.clone()
                 } else if let Some(windowed) = Windowed::named(name) {
@@ -139,7 +163,7 @@ impl StatisticSet {
     }
 
     pub fn validate(&self) -> Result<()> {
-        let Geometry { points, stride, window, window_bp } = self.geometry;
+        let Geometry { points, stride, window, window_bp, .. } = self.geometry;
         require!(!self.statistics.is_empty(), "a model needs at least one statistic");
         require!(
             (3..=2001).contains(&points) && (1..=1000).contains(&stride),
@@ -166,19 +190,37 @@ impl StatisticSet {
         })
     }
 
-    /// Calls `visit` with each focal SNP's features: every curve's points, end to end.
+    /// The features of a focal SNP.
+    pub fn features(&self) -> usize {
+        self.curves().len() * self.geometry.columns()
+    }
+
+    /// Calls `visit` with each focal SNP's features: those of every curve, end to end.
     pub fn each_row(&self, haplotypes: &Haplotypes, focals: Focals, mut visit: impl FnMut(&[f64])) {
-        let points = self.geometry.points;
-        let all: Vec<Curves> = self.statistics.iter().map(|s| s.compute(haplotypes, &self.geometry, focals)).collect();
+        let Geometry { points, folded, .. } = self.geometry;
+        let steps = |curves| match curves {
+            Curves::Shared(curves) => curves.into_iter().zip(std::iter::repeat(1)),
+            Curves::PerFocal(curves) => curves.into_iter().zip(std::iter::repeat(points)),
+        };
+        // Each with the step from one focal SNP's first point to the next one's.
+        let mut curves: Vec<(Vec<f64>, usize)> =
+            self.statistics.iter().flat_map(|it| steps(it.compute(haplotypes, &self.geometry, focals))).collect();
+        for (curve, _) in curves.iter_mut().filter(|_| folded) {
+            // Each becomes the sum of those before it.
+            let total = curve.iter_mut().fold(0.0, |sum, value| sum + std::mem::replace(value, sum));
+            curve.push(total);
+        }
+        let (left, right) = ((points - 1) / 2 + 1, points / 2);
+        let bands: Vec<_> = self.geometry.bands().map(|band| (0.5 / band.len() as f64, band)).collect();
         let mut row = Vec::new();
         for focal in 0..focals.count {
             row.clear();
-            for curves in &all {
-                let (curves, start) = match curves {
-                    Curves::Shared(curves) => (curves, focal),
-                    Curves::PerFocal(curves) => (curves, focal * points),
+            for (curve, step) in &curves {
+                let curve = &curve[focal * step..];
+                let mean = |(share, Range { start, end }): &(f64, Range<usize>)| {
+                    share * (curve[left - start] - curve[left - end] + (curve[right + end] - curve[right + start]))
                 };
-                curves.iter().for_each(|curve| row.extend_from_slice(&curve[start..start + points]));
+                if folded { row.extend(bands.iter().map(mean)) } else { row.extend_from_slice(&curve[..points]) }
             }
             visit(&row);
         }

@@ -5,15 +5,18 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::model::normalise;
-use super::{Curve, MODEL_FORMAT, Model, Penalty, Problem, StatisticSet, Trend};
-use crate::kernel::summary::argmax;
+use super::{Curve, Evaluation, MODEL_FORMAT, Model, Penalty, Problem, StatisticSet, Trend};
+use crate::kernel::summary::{argmax, mean};
 use crate::require;
-use crate::simulate::scenario::{Class, Draw, Scenario};
+use crate::simulate::scenario::{Class, Draw, Range, Scenario};
 use crate::{Haplotypes, Result};
 
 const FOLDS: usize = 10;
 /// Enough to classify: the objective is then within about 1e-4 of its minimum.
 const TOLERANCE: f64 = 1e-4;
+/// Both penalties on folded curves, times the number of replicates: a prior on each coefficient, of a spread near 0.2.
+const RIDGE: f64 = 10.0;
+const SPAN_FACTORS: Range = Range(0.7, 1.6);
 /// Ordered so that each fit starts from a neighbour's. Accuracy is nearly flat over this range.
 const GRID: [(f64, f64); 9] = [
     (0.01, 0.2),
@@ -42,7 +45,7 @@ pub struct Examples {
 
 impl Examples {
     pub fn new(statistics: StatisticSet, haplotypes: usize) -> Self {
-        let features = Array2::zeros((0, statistics.curves().len() * statistics.geometry.points));
+        let features = Array2::zeros((0, statistics.features()));
         Self { statistics, haplotypes, classes: Vec::new(), labels: Vec::new(), features, scenario: None }
     }
 
@@ -103,20 +106,17 @@ impl Examples {
         Ok(examples)
     }
 
-    /// Adds each replicate as read from right to left, which is as likely. A curve of an even number of points is not
-    /// centred on the focal SNP, so then nothing is added.
-    pub fn with_mirror_images(mut self) -> Self {
-        let points = self.statistics.geometry.points;
-        if points % 2 == 1 {
-            let (rows, columns) = self.features.dim();
-            let value = |(row, column): (usize, usize)| match row.checked_sub(rows) {
-                None => self.features[(row, column)],
-                Some(row) => self.features[(row, column - column % points + (points - 1 - column % points))],
-            };
-            self.features = Array2::from_shape_fn((2 * rows, columns), value);
-            self.labels.extend_from_within(..);
+    /// Where reads map badly or mutation is slow, neutral sequence has fewer SNPs, which must not pass for a sweep. So
+    /// the neutral replicates' `log_span` is spread evenly over [`SPAN_FACTORS`].
+    fn vary_neutral_spans(&mut self) {
+        let (curves, columns) = (self.statistics.curves(), self.statistics.geometry.columns());
+        let rows = self.features.rows_mut().into_iter().zip(&self.labels);
+        for (index, (mut row, _)) in rows.filter(|(_, label)| self.classes[**label] == "neutral").enumerate() {
+            let shift = SPAN_FACTORS.spread(index as u64).ln() as f32;
+            row.indexed_iter_mut()
+                .filter(|(at, _)| curves[at / columns].starts_with("log_span"))
+                .for_each(|(_, x)| *x += shift);
         }
-        self
     }
 
     /// Each replicate's features and label.
@@ -130,7 +130,7 @@ impl Examples {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Settings {
     pub trend: Trend,
-    /// `None` chooses the penalties by cross-validation.
+    /// `None` chooses the penalties by cross-validation, or for folded curves by the number of replicates.
     pub penalty: Option<Penalty>,
     /// Platt scaling, fitted to the held-out predictions of cross-validation.
     pub calibrate: bool,
@@ -138,12 +138,13 @@ pub struct Settings {
 
 impl Settings {
     /// The fits that cross-validation makes.
-    pub fn validation_fits(&self) -> u64 {
-        (FOLDS * if self.penalty.is_none() { GRID.len() } else { self.calibrate.into() }) as u64
+    pub fn validation_fits(&self, statistics: &StatisticSet) -> u64 {
+        u64::from(!statistics.geometry.folded)
+            * (FOLDS * if self.penalty.is_none() { GRID.len() } else { self.calibrate.into() }) as u64
     }
 }
 
-/// What ten-fold cross-validation found.
+/// What cross-validation found: ten-fold, or for folded curves with each replicate left out in turn.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Validation {
     /// For each pair of penalties tried: the held-out log loss and mean accuracy.
@@ -153,8 +154,18 @@ pub struct Validation {
 }
 
 /// Fits a model, calling `tick` after each fit of cross-validation.
-pub fn train(mut examples: Examples, settings: Settings, tick: &(dyn Fn() + Sync)) -> Result<Model> {
-    let (classes, points) = (examples.classes.len(), examples.statistics.geometry.points);
+pub fn train(examples: Examples, settings: Settings, tick: &(dyn Fn() + Sync)) -> Result<Model> {
+    train_and_check(examples, settings, tick).map(|(model, _)| model)
+}
+
+/// [`train`], with the held-out predictions if there was cross-validation.
+pub fn train_and_check(
+    mut examples: Examples,
+    settings: Settings,
+    tick: &(dyn Fn() + Sync),
+) -> Result<(Model, Option<Evaluation>)> {
+    let (classes, points) = (examples.classes.len(), examples.statistics.geometry.columns());
+    let folded = examples.statistics.geometry.folded;
     let replicates: Vec<usize> =
         (0..classes).map(|class| examples.labels.iter().filter(|&&l| l == class).count()).collect();
     require!(classes >= 2, "training needs at least two classes");
@@ -167,13 +178,21 @@ pub fn train(mut examples: Examples, settings: Settings, tick: &(dyn Fn() + Sync
         settings.penalty.is_none_or(|Penalty(a, b)| a >= 0.0 && b >= 0.0 && a + b > 0.0 && a + b < 1e6),
         "--lambda takes two penalties that are not negative, and not both 0"
     );
-    let (means, sds) = standardise(&mut examples.features);
+    if folded {
+        examples.vary_neutral_spans();
+    }
+    let (means, sds) = standardise(&mut examples.features, if folded { points } else { 1 });
+    let all = Problem::new(examples.features.view(), &examples.labels, points, |_| true);
 
-    let (mut lambda, mut validation, mut calibration) = (settings.penalty.unwrap_or_default(), None, None);
-    if settings.penalty.is_none() || settings.calibrate {
-        let grid = settings.penalty.map_or(GRID.map(|(a, b)| Penalty(a, b)).to_vec(), |penalty| vec![penalty]);
-        let held_out = cross_validate(&examples, &grid, settings.trend, tick);
-        let all = Problem::new(examples.features.view(), &examples.labels, points, |_| true);
+    let ridge = RIDGE / examples.labels.len() as f64;
+    let grid = match settings.penalty {
+        None if !folded => GRID.map(|(a, b)| Penalty(a, b)).to_vec(),
+        given => vec![given.unwrap_or(Penalty(ridge, ridge))],
+    };
+    let (fit, left_out) = folded.then(|| all.solve_ridge(grid[0], settings.trend)).unzip();
+    let (mut lambda, mut validation, mut calibration, mut checks) = (grid[0], None, None, None);
+    if folded || settings.penalty.is_none() || settings.calibrate {
+        let held_out = left_out.map_or_else(|| cross_validate(&examples, &grid, settings.trend, tick), |eta| vec![eta]);
         let confusion = |eta: &[f64]| {
             let mut counts = vec![vec![0; classes]; classes];
             eta.chunks_exact(classes).zip(&examples.labels).for_each(|(eta, &label)| counts[label][argmax(eta)] += 1);
@@ -189,11 +208,17 @@ pub fn train(mut examples: Examples, settings: Settings, tick: &(dyn Fn() + Sync
         let best = argmax(&scores.iter().map(|score| -score.1).collect::<Vec<f64>>());
         lambda = grid[best];
         validation = Some(Validation { grid: scores, confusion: confusion(&held_out[best]) });
-        calibration = settings.calibrate.then(|| platt(&held_out[best], &examples.labels, classes));
+        let chances = |eta: &[f64]| {
+            let mut logs = eta.to_vec();
+            normalise(&mut logs);
+            logs.into_iter().map(f64::exp).collect()
+        };
+        let replicates = examples.labels.iter().copied().zip(held_out[best].chunks_exact(classes).map(chances));
+        let checks = checks.insert(Evaluation { classes, replicates: replicates.collect() });
+        calibration = settings.calibrate.then(|| platt(checks));
     }
 
-    let problem = Problem::new(examples.features.view(), &examples.labels, points, |_| true);
-    let fit = problem.solve(problem.zeros(), lambda, settings.trend, TOLERANCE);
+    let fit = fit.unwrap_or_else(|| all.solve(all.zeros(), lambda, settings.trend, TOLERANCE));
     let curve = |(index, name): (usize, String)| {
         let part = |values: &[f64]| values[index * points..][..points].to_vec();
         Curve {
@@ -203,7 +228,7 @@ pub fn train(mut examples: Examples, settings: Settings, tick: &(dyn Fn() + Sync
             coefficients: fit.slopes.chunks_exact(means.len()).map(part).collect(),
         }
     };
-    Ok(Model {
+    let model = Model {
         format_version: MODEL_FORMAT,
         version: crate::VERSION.into(),
         curves: examples.statistics.curves().into_iter().enumerate().map(curve).collect(),
@@ -218,11 +243,13 @@ pub fn train(mut examples: Examples, settings: Settings, tick: &(dyn Fn() + Sync
         validation,
         calibration,
         intercepts: fit.intercepts,
-    })
+    };
+    Ok((model, checks))
 }
 
-/// Scales each column to mean 0 and standard deviation 1 (divisor n), or to 0 if it is constant.
-fn standardise(features: &mut Array2<f32>) -> (Vec<f64>, Vec<f64>) {
+/// Scales each column to mean 0 and standard deviation 1 (divisor n), or to 0 if it is constant. Each run of `pooled`
+/// columns shares one standard deviation, from the mean of their variances.
+fn standardise(features: &mut Array2<f32>, pooled: usize) -> (Vec<f64>, Vec<f64>) {
     let n = features.nrows() as f64;
     let column_means = |features: &Array2<f32>, term: &dyn Fn(usize, f64) -> f64| {
         let mut sums = vec![0.0; features.ncols()];
@@ -230,7 +257,8 @@ fn standardise(features: &mut Array2<f32>) -> (Vec<f64>, Vec<f64>) {
         sums.into_iter().map(|sum| sum / n)
     };
     let means: Vec<f64> = column_means(features, &|_, x| x).collect();
-    let variances = column_means(features, &|column, x| (x - means[column]).powi(2));
+    let variances: Vec<f64> = column_means(features, &|column, x| (x - means[column]).powi(2)).collect();
+    let variances = variances.chunks(pooled).flat_map(|run| std::iter::repeat_n(mean(run), pooled));
     let sds: Vec<f64> =
         variances.zip(&means).map(|(v, mean)| if v.sqrt() > 1e-7 * mean.abs() { v.sqrt() } else { 0.0 }).collect();
     for ((_, column), x) in features.indexed_iter_mut() {
@@ -270,12 +298,11 @@ fn cross_validate(examples: &Examples, grid: &[Penalty], trend: Trend, tick: &(d
 }
 
 /// Regresses the class on the predicted probabilities. Each class gets a row of slopes and then its intercept.
-fn platt(eta: &[f64], labels: &[usize], classes: usize) -> Vec<Vec<f64>> {
-    let mut logs = eta.to_vec();
-    logs.chunks_exact_mut(classes).for_each(normalise);
+fn platt(&Evaluation { classes, ref replicates }: &Evaluation) -> Vec<Vec<f64>> {
     let probabilities =
-        Array2::from_shape_fn((labels.len(), classes), |(row, class)| logs[row * classes + class].exp() as f32);
-    let problem = Problem::new(probabilities.view(), labels, classes, |_| true);
+        Array2::from_shape_fn((replicates.len(), classes), |(row, class)| replicates[row].1[class] as f32);
+    let labels: Vec<usize> = replicates.iter().map(|(label, _)| *label).collect();
+    let problem = Problem::new(probabilities.view(), &labels, classes, |_| true);
     // The faint penalty only keeps the slopes finite when a class is told apart without error.
     let fit = problem.solve(problem.zeros(), Penalty(1e-5, 0.0), Trend::Constant, 1e-7);
     fit.slopes

@@ -4,12 +4,13 @@ use std::ops::Range;
 
 use super::statistic::{Curves, Focals, Geometry, Needs, Statistic};
 use crate::Haplotypes;
+use crate::haplotypes::FIRST_COPY;
 use crate::kernel::lanes::F64x8;
 use crate::kernel::network::{self, Network};
 use crate::kernel::{bits, random};
 
-/// The first haplotype of each individual.
-const FIRST_COPY: u64 = 0x5555_5555_5555_5555;
+/// The least minor allele frequency of a common SNP.
+const COMMON: f64 = 0.035;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -31,6 +32,8 @@ pub(super) enum Kind {
     Singletons,
     /// `ln` of the window's length. It gains accuracy, but makes missing data look like a sweep.
     LogSpan,
+    /// [`Self::Haplotypes`] of the common SNPs alone. Rare ones arose since a sweep, and split its haplotypes at random.
+    Common,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -41,7 +44,7 @@ pub(super) struct Windowed {
 }
 
 impl Windowed {
-    pub const NAMES: [(&str, Kind); 9] = [
+    pub const NAMES: [(&str, Kind); 10] = [
         ("pi", Kind::Pi),
         ("r2", Kind::R2),
         ("hr2", Kind::Hr2),
@@ -51,6 +54,7 @@ impl Windowed {
         ("distances", Kind::Distances),
         ("singletons", Kind::Singletons),
         ("log_span", Kind::LogSpan),
+        ("common", Kind::Common),
     ];
 
     pub fn named(name: &str) -> Option<Self> {
@@ -83,6 +87,7 @@ impl Statistic for Windowed {
     fn curves(&self) -> Vec<String> {
         let names = match self.kind {
             Kind::Haplotypes => vec!["nhaps", "h1", "h12", "h2h1"],
+            Kind::Common => vec!["common_nhaps", "common_h1", "common_h12", "common_h2h1"],
             Kind::Genotypes => vec!["ngeno", "g1", "g123", "g2g1"],
             Kind::Distances => vec!["dist_var", "dist_skew", "dist_kurt"],
             _ => vec![self.base_name()],
@@ -93,7 +98,7 @@ impl Statistic for Windowed {
     fn needs(&self, geometry: &Geometry) -> Needs {
         Needs {
             snps: geometry.span() + self.half(geometry),
-            phase: matches!(self.kind, Kind::R2 | Kind::Haplotypes),
+            phase: matches!(self.kind, Kind::R2 | Kind::Haplotypes | Kind::Common),
             diploids: matches!(self.kind, Kind::Hr2 | Kind::Gr2 | Kind::Genotypes | Kind::Distances),
             ..Needs::default()
         }
@@ -127,6 +132,17 @@ impl Statistic for Windowed {
             Kind::Haplotypes | Kind::Genotypes => {
                 let ploidy = if self.kind == Kind::Genotypes { 2 } else { 1 };
                 transposed(row_spectra(haplotypes, &windows, ploidy).iter().map(|rows| rows.summaries(ploidy + 1)))
+            }
+            Kind::Common => {
+                let mut common = haplotypes.clone();
+                common.retain(|_, row| {
+                    let copies = bits::size(row) as f64;
+                    if copies.min(n - copies) < (COMMON * n).max(2.0) {
+                        row.fill(0);
+                    }
+                    true
+                });
+                transposed(row_spectra(&common, &windows, 1).iter().map(|rows| rows.summaries(2)))
             }
             Kind::Distances => transposed(windows.iter().map(|window| distance_moments(haplotypes, window.clone()))),
             Kind::LogSpan => {
