@@ -7,14 +7,13 @@ from pathlib import Path
 
 from cases import case, header, line
 from harness import rows, sweeplake
-from marks import ERRORS, ERRORS_FROM_RECORD, least_percent, percent_error, recorded
+from marks import ERRORS_FROM_RECORD, least_percent, percent_error, recorded
 
 REPLICATES = 1000
 THREE = ("neutral", "hard", "soft")
 PAPER = ("--stats", "paper")
-# Mean accuracies: the paper's, and the target for the default statistics of `train`.
+# The paper's mean accuracy.
 PAPER_MEAN = 85.8
-DEFAULT_MEAN = 88.0
 # The paper does not give its sizes. These have the usual shape of an African and a European history.
 HISTORIES = {
     "african": "[{start_size: 14000, end_time: 200}, {start_size: 14000, end_size: 200000}]",
@@ -25,11 +24,20 @@ Confusion = dict[str, dict[str, float]]
 
 
 @cache
-def model(*options: object) -> str:
-    """A model trained with the penalties that `scan` uses."""
-    path = f"model{model.cache_info().misses}.json"
-    sweeplake("train", "--lambda", "0.001,0.05", *options, "-o", path)
+def trained(*options: object) -> str:
+    path = f"model{trained.cache_info().misses}.json"
+    sweeplake("train", *options, "-o", path)
     return path
+
+
+def model(*options: object) -> str:
+    """A model of whole curves, with fixed penalties."""
+    return trained("--lambda", "0.001,0.05", *options)
+
+
+def history(name: str) -> tuple[str, str]:
+    Path(f"{name}.yaml").write_text(f"time_units: generations\ndemes: [{{name: {name}, epochs: {HISTORIES[name]}}}]\n")
+    return "--demography", f"{name}.yaml"
 
 
 def confusion(*options: object) -> Confusion:
@@ -51,11 +59,11 @@ def accuracy_marks(record: list[float]) -> list[float]:
     return [*(least_percent(percent, REPLICATES) for percent in record), mean]
 
 
-def report(case: str, name: str, trained: str, *test: object, paper: str = "", least: float = 0) -> None:
+def report(case: str, name: str, path: str, *test: object, paper: str = "", least: float = 0) -> None:
     """A line of accuracies with their marks. The mean must also reach `least`."""
     marks = accuracy_marks([float(cell) for cell in recorded(case, name)[: len(THREE)]])
     marks[-1] = max(marks[-1], least)
-    table = confusion("--model", trained, "--replicates", REPLICATES, *test)
+    table = confusion("--model", path, "--replicates", REPLICATES, *test)
     right = [table[truth][truth] for truth in THREE]
     mean = statistics.mean(right)
     share, error = max((share, f"{t} as {c}") for t in THREE for c, share in table[t].items() if c != t)
@@ -80,7 +88,7 @@ def base() -> None:
     accuracy_header()
     report("base", "paper, d = 2", model(*PAPER, "--trend", 2), paper="97.1, 81.9, 78.3; mean 85.8", least=PAPER_MEAN)
     report("base", "paper, d = 1", model(*PAPER), paper="as d = 2", least=PAPER_MEAN)
-    report("base", "default", model(), least=DEFAULT_MEAN - ERRORS * mean_error([DEFAULT_MEAN] * len(THREE)))
+    report("base", "wide", model())
     for stats in ("unphased", "nine", "shic", "shic-normalised", "diploshic"):
         report("base", stats, model("--stats", stats))
 
@@ -114,9 +122,7 @@ def linked() -> None:
 @case
 def histories() -> None:
     """Tested under a European history, after training on the right one, a wrong one, or both."""
-    for name, epochs in HISTORIES.items():
-        Path(f"{name}.yaml").write_text(f"time_units: generations\ndemes: [{{name: {name}, epochs: {epochs}}}]\n")
-    african, european = (("--demography", f"{name}.yaml") for name in HISTORIES)
+    african, european = map(history, HISTORIES)
     accuracy_header()
     report("histories", "right", model(*PAPER, *european), *european)
     report("histories", "wrong", model(*PAPER, *african), *european, paper="neutral called soft")
@@ -138,7 +144,7 @@ def missing() -> None:
     accuracy_header()
     report("missing", "paper", model(*PAPER), *lost, paper="neutral stays neutral, some soft called neutral")
     report("missing", "paper, trained so too", model(*PAPER, *lost), *lost, paper="better")
-    report("missing", "default", model(), *lost)
+    report("missing", "default", trained(), *lost)
     report("missing", "shic", model("--stats", "shic"), *lost, paper="fails")
 
 

@@ -136,7 +136,7 @@ def classify_short(setting: Setting, swept: bool, seed: int, query: str) -> floa
     lake = f"short{seed}"
     write_genome("genome.vcf.gz", setting, 2_000_000, swept, seed)
     sweeplake("--lake", lake, "import", "genome.vcf.gz")
-    command = ["sweeplake", "--lake", lake, "classify", "--replicates", "250"]
+    command = ["sweeplake", "--lake", lake, "classify"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if "calls are withheld" in done.stderr:
         return None

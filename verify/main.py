@@ -6,6 +6,7 @@ import tempfile
 
 import background  # noqa: F401  (registers its cases)
 import bayenv  # noqa: F401
+import beyond  # noqa: F401
 import classifier  # noqa: F401
 import defaults  # noqa: F401
 import fsthet  # noqa: F401

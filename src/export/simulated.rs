@@ -17,20 +17,33 @@ fn digit(haplotypes: &Haplotypes, snp: usize, haplotype: usize) -> char {
 
 /// One replicate of a region of `length` bases, from its `//`.
 pub fn ms_replicate(haplotypes: &Haplotypes, length: f64) -> String {
-    let mut text = format!("\n//\nsegsites: {}\n", haplotypes.snps());
-    if haplotypes.snps() > 0 {
-        text += "positions:";
-        haplotypes
-            .positions()
-            .iter()
-            .for_each(|position| write!(text, " {:.9}", position / length).unwrap_or_default());
-        for haplotype in 0..haplotypes.count() {
-            text.push('\n');
-            text.extend((0..haplotypes.snps()).map(|snp| digit(haplotypes, snp, haplotype)));
-        }
-        text.push('\n');
+    let snps = haplotypes.snps();
+    let mut text = String::with_capacity(64 + (12 + haplotypes.count()) * (snps + 1));
+    writeln!(text, "\n//\nsegsites: {snps}").unwrap_or_default();
+    if snps == 0 {
+        return text;
     }
-    text
+    text += "positions:";
+    for position in haplotypes.positions() {
+        // Formatting a float to nine places takes several times as long.
+        let billionths = (position / length * 1e9 + 0.5) as u32;
+        let digit = |place: u32| b'0' + (billionths / 10u32.pow(place) % 10) as u8;
+        let [whole, fraction @ ..] = [9, 8, 7, 6, 5, 4, 3, 2, 1, 0].map(digit);
+        text.extend([b' ', whole, b'.'].map(char::from));
+        text += str::from_utf8(&fraction).unwrap_or_default();
+    }
+    // A byte of each SNP gives the lines of eight haplotypes.
+    let mut line = Vec::new();
+    for first in (0..haplotypes.count()).step_by(8) {
+        let bytes: Vec<u8> = (0..snps).map(|snp| (haplotypes.row(snp)[first / 64] >> (first % 64)) as u8).collect();
+        for bit in 0..(haplotypes.count() - first).min(8) {
+            line.clear();
+            line.extend(bytes.iter().map(|byte| b'0' + (byte >> bit & 1)));
+            text.push('\n');
+            text += str::from_utf8(&line).unwrap_or_default();
+        }
+    }
+    text + "\n"
 }
 
 pub fn vcf_header(chromosomes: &[impl AsRef<str>], samples: &[String]) -> String {

@@ -48,7 +48,8 @@ pub(crate) enum Views {
     Only,
 }
 
-/// Adds a lake's tables and views, and the functions that they use, to a session of your own.
+/// Adds a lake's tables and views, and the functions that they use, to a session of your own. It turns off
+/// `enable_join_dynamic_filter_pushdown` there, with which some joins lose rows.
 pub async fn register(context: &SessionContext, lake: &Lake) -> Result<()> {
     add_lake(context, lake, Inline::Memory, Views::Stored).await.map(drop)
 }
@@ -59,6 +60,9 @@ pub(super) async fn add_lake(context: &SessionContext, lake: &Lake, inline: Inli
     let snapshot = Arc::new(Snapshot::take(&mut lake).await?);
     context.register_object_store(&snapshot.url(), snapshot.clone());
     add_functions(&mut context.clone())?;
+    // DataFusion takes a join's filter through a GROUP BY by the names of its keys, and so loses rows where two have one
+    // name, as `a.population` and `b.population` do.
+    context.state_ref().write().config_mut().options_mut().optimizer.enable_join_dynamic_filter_pushdown = false;
     let catalog = Catalog { context, lake: &lake, snapshot: &snapshot, inline };
     let manifest = lake.manifest();
     for (name, rows) in [

@@ -72,9 +72,6 @@ impl Query {
     fn local(session: &Session, lake: &Lake, views: Views) -> Result<Self> {
         let mut config =
             SessionConfig::new().with_target_partitions(rayon::current_num_threads()).with_information_schema(true);
-        // DataFusion takes a join's filter through a GROUP BY by the names of its keys, and so loses rows where two have
-        // one name, as `a.population` and `b.population` do.
-        config.options_mut().optimizer.enable_join_dynamic_filter_pushdown = false;
         let mut runtime = RuntimeEnvBuilder::new();
         if let Some(bytes) = session.memory_limit {
             runtime = runtime.with_memory_pool(Arc::new(FairSpillPool::new(bytes)));

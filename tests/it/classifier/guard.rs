@@ -9,6 +9,8 @@ use crate::support::{Bench, assert_close, edit_vcf, seeded};
 
 const SWEPT: &str = "SELECT avg(CAST(class <> 'neutral' AS INT)) FROM sweeps";
 const CLASSIFY: &str = "classify --replicates 100";
+/// Whole curves are not trained on errors of phase.
+const FRAGILE: &str = "classify --stats paper --replicates 200";
 
 /// Imports a simulated chromosome of 15 diploids, whose phase switches at this share of the heterozygous calls. If any
 /// does, it has lost its singletons too.
@@ -57,7 +59,9 @@ proptest! {
 fn an_untidy_genome_is_neutral_but_for_its_sweep() {
     let bench = genome("--class neutral --length 10e6", 0.05);
     import(&bench, "two", "--class hard --selection 0.03 --fixation-time 50 --length 3e6", 0.05);
-    assert!(bench.sh(CLASSIFY).1.contains("the neutral score is raised"));
+    bench.sh("classify");
+    assert!(bench.number(&format!("{SWEPT} WHERE chrom = 'one'")) < 0.03);
+    assert!(bench.sh(FRAGILE).1.contains("the neutral score is raised"));
     assert!(shift(&bench) > 0.0);
     assert_close(bench.number("SELECT median(log_odds) FROM sweeps"), -4.0, 0.02);
     assert!(bench.number(&format!("{SWEPT} WHERE chrom = 'one'")) < 0.03);
@@ -69,7 +73,7 @@ fn an_untidy_genome_is_neutral_but_for_its_sweep() {
 #[test]
 fn a_short_input_that_would_be_miscalled_is_not() {
     let bench = genome("--class neutral --length 2.5e6", 0.3);
-    let notices = bench.attempt(&["classify", "--replicates", "100"]).stderr;
+    let notices = bench.attempt(&FRAGILE.split(' ').collect::<Vec<_>>()).stderr;
     assert!(String::from_utf8_lossy(&notices).contains("so short an input"));
     assert!(shift(&bench) > 3.0);
     assert!(bench.summary("classify")["sweep_share"].as_f64().unwrap() < 0.2);

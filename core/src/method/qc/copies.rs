@@ -34,6 +34,7 @@ impl Heterozygosity {
         // Calls are many and gaps few, so a sample has its group's sums less those of the sites that it misses.
         let mut missed = vec![Self::default(); snps.samples()];
         let mut samples = missed.clone();
+        let mut observed = bits::Counters::new(snps.samples());
         let mut sums = vec![Self::default(); groups.len()];
         for row in sites.iter().map(|&site| snps.row(site)) {
             for (group, sum) in groups.iter().zip(&mut sums) {
@@ -45,7 +46,7 @@ impl Heterozygosity {
                 sum.varying += usize::from(expected > 0.0);
                 for &(word, members) in &group.words {
                     let calls = row.words[word];
-                    bits::each_in_word(word, members & calls.heterozygous(), |sample| samples[sample].observed += 1);
+                    observed.add(word, members & calls.heterozygous());
                     bits::each_in_word(word, members & calls.missing(), |sample| {
                         missed[sample].called += 1;
                         missed[sample].expected += expected;
@@ -53,6 +54,7 @@ impl Heterozygosity {
                 }
             }
         }
+        samples.iter_mut().zip(observed.into_counts()).for_each(|(own, count)| own.observed = count as u32);
         for (group, sum) in groups.iter().zip(sums) {
             for &(word, members) in &group.words {
                 bits::each_in_word(word, members, |sample| {

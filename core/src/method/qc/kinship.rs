@@ -242,7 +242,7 @@ fn screen(snps: &Snps, sites: &[usize], samples: &[usize]) -> Option<BySample> {
         return None;
     }
     let all = Group::new(samples.iter().copied());
-    let common: Vec<usize> = sites.iter().copied().filter(|&site| snps.row(site).count(&all).is_common()).collect();
+    let common: Vec<usize> = sites.par_iter().copied().filter(|&site| snps.row(site).count(&all).is_common()).collect();
     (common.len() >= SCREEN_SITES).then(|| BySample::new(snps, &spaced(&common, SCREEN_SITES)))
 }
 

@@ -160,7 +160,7 @@ pub fn check(cohort: Cohort, rules: &Rules) -> Findings {
         protected: &protected,
         max_kinship: rules.max_kinship,
     };
-    let single_copy = paralogs::without_paralogs(snps, sites.clone(), &diploids);
+    let single_copy = paralogs::without_paralogs(snps, &sites, &diploids);
     let halves = Halves::new(snps, &single_copy, contigs);
     let (kinship, families) = relatives.exclude(&halves, &mut samples);
     let is_genome_wide = halves.blocks >= GENOME_BLOCKS;

@@ -10,7 +10,7 @@ use crate::method::snps::Counts;
 const MOST_OF_HETEROZYGOTES: f64 = 0.6;
 
 /// The sites that have no excess of heterozygotes within the populations of diploids.
-pub(super) fn without_paralogs(snps: &Snps, sites: Vec<usize>, diploids: &[Vec<usize>]) -> Vec<usize> {
+pub(super) fn without_paralogs(snps: &Snps, sites: &[usize], diploids: &[Vec<usize>]) -> Vec<usize> {
     let groups: Vec<Group> = diploids.iter().map(|members| Group::new(members.iter().copied())).collect();
     let judge = |&site: &usize| {
         let mut heterozygotes = Heterozygotes::default();
@@ -24,7 +24,7 @@ pub(super) fn without_paralogs(snps: &Snps, sites: Vec<usize>, diploids: &[Vec<u
     let judged: Vec<(bool, f64)> = sites.par_iter().map(judge).collect();
     let in_excess: f64 = judged.iter().filter(|site| site.0).map(|site| site.1).sum();
     if in_excess > MOST_OF_HETEROZYGOTES * judged.iter().map(|site| site.1).sum::<f64>() {
-        return sites;
+        return sites.to_vec();
     }
-    sites.into_iter().zip(judged).filter(|(_, (is_excess, _))| !is_excess).map(|(site, _)| site).collect()
+    sites.iter().copied().zip(judged).filter(|(_, (is_excess, _))| !is_excess).map(|(site, _)| site).collect()
 }
