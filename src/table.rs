@@ -18,6 +18,7 @@ pub const SEGMENT_BP: i64 = 10_000;
 pub const UNPLACED: &str = "unplaced";
 
 /// The segment of a position. Unplaced loci are not known to be linked, so each is its own.
+#[inline]
 pub fn segment(chrom: &str, pos: i64) -> i64 {
     if chrom == UNPLACED { pos - 1 } else { (pos - 1) / SEGMENT_BP }
 }
@@ -225,6 +226,7 @@ pub(crate) fn wrong_type(name: &str) -> Error {
 }
 
 /// A nullable value.
+#[inline]
 pub fn value<A: arrow::array::ArrayAccessor>(column: A, row: usize) -> Option<A::Item> {
     column.is_valid(row).then(|| column.value(row))
 }

@@ -67,7 +67,10 @@ def targets() -> None:
     header("measure", "found", "target", "which is", "mark")
     accuracy("`train`: the paper's setting", 90, trained())
     accuracy("`train`: a European history", 82, trained(*history("european")), *history("european"))
-    for command, options in (("`train --recombination-factor 0.1,6`", ("--recombination-factor", "0.1,6")), ("`classify`", AS_CLASSIFY)):
+    for command, options in (
+        ("`train --recombination-factor 0.1,6`", ("--recombination-factor", "0.1,6")),
+        ("`classify`", AS_CLASSIFY),
+    ):
         accuracy(f"{command}: five times the recombination", 75, trained(*options), "--recombination-rate", 5e-8)
         accuracy(f"{command}: half of it", 86, trained(*options), "--recombination-rate", 5e-9)
     ongoing()

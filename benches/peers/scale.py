@@ -63,12 +63,15 @@ def ten_million() -> None:
 def chromosome_22() -> None:
     """A default `scan` of 2,504 diploids in 26 populations, on two threads."""
     total = afresh("whole", f"scan {inputs.chromosome_22()} --threads 2")
+    # A scan's populations overlap, so a stage lasts from its first start to its last end. Starts are to the second.
+    start = "to_unixtime(CAST(started AS TIMESTAMP))"
+    span = f"max({start} + seconds) - min({start})"
     stages = select(
-        "whole", "SELECT analysis, count(*) AS runs, sum(seconds) AS seconds FROM runs GROUP BY 1 ORDER BY 3 DESC"
+        "whole", f"SELECT analysis, count(*) AS runs, {span} AS seconds FROM runs GROUP BY 1 ORDER BY 3 DESC"
     )
     header("stage", "results", "seconds")
     for stage in stages:
-        line(stage["analysis"], stage["runs"], f"{float(stage['seconds']):.1f}")
+        line(stage["analysis"], stage["runs"], f"{float(stage['seconds']):.0f}")
     report = f"report, of {Path('whole/report.html').stat().st_size / 1e6:.1f} MB"
     line(report, "", f"{total.seconds - sum(float(stage['seconds']) for stage in stages):.1f}")
     line(f"all, for {int(select('whole', 'SELECT sum(sites) AS n FROM contigs')[0]['n']):,} SNPs", "", total)

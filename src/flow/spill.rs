@@ -13,23 +13,36 @@ use crate::Result;
 use crate::error::WithPath;
 use crate::lake::Batches;
 
-/// A list of Arrow files with one schema.
+/// A list of Arrow files with one schema, and the batches that come before them.
 #[derive(Clone, Debug)]
-pub struct Spill(Vec<PathBuf>);
+pub struct Spill(Vec<PathBuf>, Vec<RecordBatch>);
 
 /// One file of a [`Spill`], being written.
 pub struct SpillFile {
     path: PathBuf,
     writer: FileWriter<BufWriter<File>>,
+    /// The first batches, and how many more bytes of them may stay in memory.
+    held: Vec<RecordBatch>,
+    room: usize,
 }
 
 impl SpillFile {
     pub fn create(path: PathBuf, schema: &SchemaRef) -> Result<Self> {
         let writer = FileWriter::try_new_buffered(File::create(&path).at(&path)?, schema).at(&path)?;
-        Ok(Self { writer, path })
+        Ok(Self { writer, path, held: Vec::new(), room: 0 })
+    }
+
+    /// One that keeps its first `bytes` in memory, for [`Self::finish`].
+    pub fn holding(self, bytes: usize) -> Self {
+        Self { room: bytes, ..self }
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        if self.room > 0 {
+            self.room = self.room.saturating_sub(batch.get_array_memory_size());
+            self.held.push(batch.clone());
+            return Ok(());
+        }
         self.writer.write(batch).at(&self.path)
     }
 
@@ -39,8 +52,9 @@ impl SpillFile {
     }
 
     /// A spill of this one file.
-    pub fn finish(self) -> Result<Spill> {
-        self.close().map(|(_, path)| Spill(vec![path]))
+    pub fn finish(mut self) -> Result<Spill> {
+        let held = std::mem::take(&mut self.held);
+        self.close().map(|(_, path)| Spill(vec![path], held))
     }
 
     /// For a file to keep: waits until it is on the disk.
@@ -56,7 +70,7 @@ fn open(path: &Path, projection: Option<Vec<usize>>) -> Result<FileReader<File>>
 
 impl Spill {
     pub fn of(files: Vec<PathBuf>) -> Self {
-        Self(files)
+        Self(files, Vec::new())
     }
 
     /// Every batch, in order.
@@ -72,11 +86,14 @@ impl Spill {
     }
 
     fn read_projected(&self, projection: Option<Vec<usize>>) -> Batches<'static> {
-        Box::new(self.0.clone().into_iter().flat_map(move |path| -> Batches {
+        let project =
+            |batch: &RecordBatch| projection.as_ref().map_or(Ok(batch.clone()), |columns| Ok(batch.project(columns)?));
+        let held: Vec<Result<RecordBatch>> = self.1.iter().map(project).collect();
+        Box::new(held.into_iter().chain(self.0.clone().into_iter().flat_map(move |path| -> Batches {
             match open(&path, projection.clone()) {
                 Ok(reader) => Box::new(reader.map(|batch| Ok(batch?))),
                 Err(error) => Box::new(std::iter::once(Err(error))),
             }
-        }))
+        })))
     }
 }

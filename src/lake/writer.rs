@@ -23,7 +23,7 @@ use crate::table::{assemble, repeated};
 use crate::{Error, Result};
 
 const GROUP_ROWS: usize = 65_536;
-const GROUP_BYTES: usize = 16 << 20;
+const GROUP_BYTES: usize = 8 << 20;
 
 /// Holds at most two row groups in memory.
 pub struct TableWriter {

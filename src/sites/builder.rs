@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BinaryBuilder, Float64Builder, Int64Builder, RecordBatch, StringBuilder};
+use arrow::array::{ArrayBuilder, BinaryBuilder, Int64Builder, RecordBatch};
 
 use super::columns::GenotypeColumns;
+use super::ragged::Ragged;
 use super::tally::Members;
 use super::{Alleles, Basis, Calls, Genotypes, Uncertain, UncertainGenotypes};
 use crate::Result;
-use crate::table::{Table, assemble, integers, segment};
+use crate::table::{Table, assemble, floats, integers, segment};
 use sweeplake_core::kernel::bits;
 
 /// Where a file's samples stand among the lake's, and who belongs to each population.
@@ -64,7 +65,7 @@ impl Layout {
     /// Lays out again a batch that was stored with `samples` samples, which are this layout's file.
     pub fn regroup(&self, batch: &RecordBatch, samples: usize) -> Result<RecordBatch> {
         let (alleles, genotypes) = (Alleles::new(batch)?, Genotypes::new(batch, samples)?);
-        let (mut columns, mut calls) = (GenotypeColumns::new(), Calls::default());
+        let (mut columns, mut calls) = (GenotypeColumns::default(), Calls::default());
         let stored = UncertainGenotypes::new(batch)?;
         let mut uncertain = Uncertain::default();
         for row in 0..batch.num_rows() {
@@ -112,7 +113,9 @@ pub struct Record<'a> {
 
 impl Record<'_> {
     pub fn alleles(&self) -> usize {
-        self.alternates.map_or(1, |list| 2 + list.bytes().filter(|&byte| byte == b',').count())
+        self.alternates
+            .filter(|list| !list.is_empty())
+            .map_or(1, |list| 2 + list.bytes().filter(|&byte| byte == b',').count())
     }
 }
 
@@ -120,14 +123,14 @@ impl Record<'_> {
 #[derive(Debug)]
 pub struct SiteBuilder<'a> {
     layout: &'a Layout,
-    rows: usize,
     bytes: usize,
     /// chrom, id, ref, alt, filter and ancestral.
-    texts: [StringBuilder; 6],
-    positions: Int64Builder,
-    ends: Int64Builder,
-    bins: Int64Builder,
-    qualities: Float64Builder,
+    texts: [Ragged<u8>; 6],
+    positions: Vec<i64>,
+    ends: Vec<Option<i64>>,
+    bins: Vec<i64>,
+    /// NaN for none.
+    qualities: Vec<f64>,
     genotypes: GenotypeColumns,
 }
 
@@ -135,23 +138,23 @@ impl<'a> SiteBuilder<'a> {
     pub fn new(layout: &'a Layout) -> Self {
         Self {
             layout,
-            rows: 0,
             bytes: 0,
-            texts: std::array::from_fn(|_| StringBuilder::with_capacity(0, 0)),
-            positions: Int64Builder::with_capacity(0),
-            ends: Int64Builder::with_capacity(0),
-            bins: Int64Builder::with_capacity(0),
-            qualities: Float64Builder::with_capacity(0),
-            genotypes: GenotypeColumns::new(),
+            texts: Default::default(),
+            positions: Vec::new(),
+            ends: Vec::new(),
+            bins: Vec::new(),
+            qualities: Vec::new(),
+            genotypes: GenotypeColumns::default(),
         }
     }
 
     /// Whether the batch has grown large enough to send on.
     pub fn is_full(&self) -> bool {
-        self.rows >= 8192 || self.bytes >= 4 << 20
+        self.positions.len() >= 8192 || self.bytes >= 4 << 20
     }
 
     /// Adds a site whose calls are in the file's order of samples.
+    #[inline]
     pub fn push_calls(&mut self, record: &Record, calls: &Calls) {
         self.push_record(record);
         self.bytes += self.genotypes.push_calls(self.layout, calls, record.alleles());
@@ -170,30 +173,44 @@ impl<'a> SiteBuilder<'a> {
         self.bytes += self.genotypes.push_only_counts(self.layout, counts, record.alleles());
     }
 
+    #[inline]
     fn push_record(&mut self, record: &Record) {
+        let row = self.positions.len();
         let values =
             [Some(record.chrom), record.id, Some(record.reference), record.alternates, record.filter, record.ancestral];
         for (column, value) in self.texts.iter_mut().zip(values) {
-            column.append_option(value);
-            self.bytes += value.map_or(0, str::len);
+            self.bytes += column.push(row, value.unwrap_or_default().as_bytes());
         }
-        self.positions.append_value(record.pos);
-        self.ends.append_option(record.end);
-        self.bins.append_value(segment(record.chrom, record.pos));
-        self.qualities.append_option(record.qual.filter(|qual| qual.is_finite()));
-        self.rows += 1;
+        self.positions.push(record.pos);
+        if record.end.is_some() {
+            self.ends.resize(row, None);
+            self.ends.push(record.end);
+        }
+        self.bins.push(segment(record.chrom, record.pos));
+        self.qualities.push(record.qual.unwrap_or(f64::NAN));
     }
 
     /// The sites so far, numbered from 0. The builder is then empty.
     pub fn finish(&mut self) -> Result<RecordBatch> {
-        let [chrom, id, reference, alternates, filter, ancestral] =
-            self.texts.each_mut().map(|column| Arc::new(column.finish()) as ArrayRef);
-        let (positions, bins) = (Arc::new(self.positions.finish()), Arc::new(self.bins.finish()));
-        let sites = integers(0..std::mem::take(&mut self.rows) as i64);
-        let qualities = Arc::new(self.qualities.finish());
-        let mut columns = vec![sites, chrom, positions, bins, id, reference, alternates, qualities, filter, ancestral];
+        let rows = self.positions.len();
+        let [chrom, id, reference, alternates, filter, ancestral] = &mut self.texts;
+        let mut columns = vec![
+            integers(0..rows as i64),
+            chrom.texts(rows, false)?,
+            integers(self.positions.drain(..)),
+            integers(self.bins.drain(..)),
+            id.texts(rows, true)?,
+            reference.texts(rows, false)?,
+            alternates.texts(rows, true)?,
+            floats(self.qualities.drain(..)),
+            filter.texts(rows, true)?,
+            ancestral.texts(rows, true)?,
+        ];
         columns.extend(self.genotypes.finish().map(|(_, column)| column));
-        columns.insert(Table::Sites.schema().index_of("end_pos")?, Arc::new(self.ends.finish()));
+        let mut ends = Int64Builder::with_capacity(rows);
+        ends.extend(self.ends.drain(..));
+        ends.append_nulls(rows - ends.len());
+        columns.insert(Table::Sites.schema().index_of("end_pos")?, Arc::new(ends.finish()));
         self.bytes = 0;
         Ok(RecordBatch::try_new(Table::Sites.schema(), columns)?)
     }

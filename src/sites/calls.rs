@@ -171,19 +171,23 @@ impl Calls {
     /// Packs biallelic diploid calls.
     pub fn pack_diploid(&mut self, samples: usize, words: &[CallWords]) {
         (self.samples, self.ploidy) = (samples, 2);
-        for bitmaps in [&mut self.planes, &mut self.missing, &mut self.absent, &mut self.unphased] {
-            bitmaps.clear();
+        let [mut alt, mut missing, mut unphased] = [0; 3];
+        for word in words {
+            alt |= word.alt[0] | word.alt[1];
+            missing |= word.missing[0] | word.missing[1];
+            unphased |= word.unphased;
         }
-        let any = |bits: fn(&CallWords) -> u64| words.iter().any(|word| bits(word) != 0);
-        if any(|word| word.alt[0] | word.alt[1]) {
-            (0..2).for_each(|copy| self.planes.extend(words.iter().map(|word| word.alt[copy])));
-        }
-        if any(|word| word.missing[0] | word.missing[1]) {
-            (0..2).for_each(|copy| self.missing.extend(words.iter().map(|word| word.missing[copy])));
-        }
-        if any(|word| word.unphased) {
-            self.unphased.extend(words.iter().map(|word| word.unphased));
-        }
+        // Most sites are like the last, so the lengths stay.
+        let fill = |bitmaps: &mut Vec<u64>, any: u64, count: usize, bits: fn(&CallWords, usize) -> u64| {
+            bitmaps.resize(if any == 0 { 0 } else { count * words.len() }, 0);
+            for copy in (0..count).filter(|_| any != 0) {
+                bitmaps[copy * words.len()..].iter_mut().zip(words).for_each(|(out, word)| *out = bits(word, copy));
+            }
+        };
+        fill(&mut self.planes, alt, 2, |word, copy| word.alt[copy]);
+        fill(&mut self.missing, missing, 2, |word, copy| word.missing[copy]);
+        fill(&mut self.unphased, unphased, 1, |word, _| word.unphased);
+        self.absent.clear();
     }
 
     /// The same calls with each allele `a` as `alleles[a]`.

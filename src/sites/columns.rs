@@ -2,104 +2,29 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BinaryBuilder, Int32Builder, ListBuilder, PrimitiveBuilder};
-use arrow::datatypes::{ArrowPrimitiveType, Field, Float64Type, Int32Type};
+use arrow::array::{ArrayRef, Int32Array};
+use arrow::datatypes::{Float64Type, Int32Type};
 
-use super::tally::{Tallies, tally};
+use super::ragged::Ragged;
+use super::tally::{Tallies, tally, tally_biallelic};
 use super::uncertain::Estimator;
 use super::{Calls, Layout, Uncertain};
 use sweeplake_core::kernel::calls::CallWords;
 
-/// A column of bytes, in which an empty value is null. Most are all null, so nulls are counted and added in runs.
-#[derive(Debug)]
-struct Bytes {
-    builder: BinaryBuilder,
-    nulls: usize,
-}
-
-impl Bytes {
-    fn new() -> Self {
-        Self { builder: BinaryBuilder::with_capacity(0, 0), nulls: 0 }
-    }
-
-    #[inline]
-    fn push(&mut self, bytes: &[u8]) {
-        if bytes.is_empty() {
-            self.nulls += 1;
-        } else {
-            self.caught_up().append_value(bytes);
-        }
-    }
-
-    #[inline]
-    fn caught_up(&mut self) -> &mut BinaryBuilder {
-        if self.nulls > 0 {
-            self.builder.append_nulls(std::mem::take(&mut self.nulls));
-        }
-        &mut self.builder
-    }
-
-    /// The next batch is given as much room, which saves copying it as it grows.
-    fn finish(&mut self) -> ArrayRef {
-        let column = self.caught_up().finish();
-        self.builder = BinaryBuilder::with_capacity(column.len(), column.value_data().len());
-        Arc::new(column)
-    }
-}
-
-/// The same for lists of numbers.
-#[derive(Debug)]
-struct Lists<T: ArrowPrimitiveType> {
-    builder: ListBuilder<PrimitiveBuilder<T>>,
-    nulls: usize,
-}
-
-impl<T: ArrowPrimitiveType> Lists<T> {
-    fn new() -> Self {
-        let builder = ListBuilder::with_capacity(PrimitiveBuilder::with_capacity(0), 0);
-        Self { builder: builder.with_field(Field::new_list_field(T::DATA_TYPE, false)), nulls: 0 }
-    }
-
-    #[inline]
-    fn push(&mut self, values: &[T::Native]) {
-        if values.is_empty() {
-            self.nulls += 1;
-        } else {
-            self.push_valid(values);
-        }
-    }
-
-    #[inline]
-    fn push_valid(&mut self, values: &[T::Native]) {
-        self.caught_up().values().append_slice(values);
-        self.builder.append(true);
-    }
-
-    #[inline]
-    fn caught_up(&mut self) -> &mut ListBuilder<PrimitiveBuilder<T>> {
-        if self.nulls > 0 {
-            self.builder.append_nulls(std::mem::take(&mut self.nulls));
-        }
-        &mut self.builder
-    }
-
-    fn finish(&mut self) -> ArrayRef {
-        Arc::new(self.caught_up().finish())
-    }
-}
-
-#[derive(Debug)]
+/// A row starts with its bitmaps, and ends with its counts.
+#[derive(Debug, Default)]
 pub(super) struct GenotypeColumns {
-    ploidies: Int32Builder,
+    rows: usize,
+    ploidies: Vec<i32>,
     /// planes, missing, absent and unphased.
-    bitmaps: [Bytes; 4],
-    likelihoods: Bytes,
-    dosages: Bytes,
-    counts: Lists<Int32Type>,
-    heterozygotes: Lists<Float64Type>,
-    individuals: Lists<Int32Type>,
-    ploidy_squares: Lists<Float64Type>,
-    effective: Lists<Int32Type>,
+    bitmaps: [Ragged<u64>; 4],
+    likelihoods: Ragged<u8>,
+    dosages: Ragged<u8>,
+    counts: Ragged<i32>,
+    heterozygotes: Ragged<f64>,
+    individuals: Ragged<i32>,
+    ploidy_squares: Ragged<f64>,
+    effective: Ragged<i32>,
     tallies: Tallies,
     estimator: Estimator,
     placed: Calls,
@@ -116,35 +41,15 @@ struct Scratch {
 }
 
 impl GenotypeColumns {
-    pub fn new() -> Self {
-        Self {
-            ploidies: Int32Builder::with_capacity(0),
-            bitmaps: std::array::from_fn(|_| Bytes::new()),
-            likelihoods: Bytes::new(),
-            dosages: Bytes::new(),
-            counts: Lists::new(),
-            heterozygotes: Lists::new(),
-            individuals: Lists::new(),
-            ploidy_squares: Lists::new(),
-            effective: Lists::new(),
-            tallies: Tallies::default(),
-            estimator: Estimator::default(),
-            placed: Calls::default(),
-            scratch: Scratch::default(),
-        }
-    }
-
     /// Returns the bytes added.
+    #[inline]
     pub fn push_calls(&mut self, layout: &Layout, calls: &Calls, alleles: usize) -> usize {
+        let Some((places, others)) = &layout.places else {
+            return self.push_bitmaps(calls) + self.push_counts(layout, calls, alleles);
+        };
         let mut placed = std::mem::take(&mut self.placed);
-        let mut calls = calls;
-        if let Some((places, others)) = &layout.places {
-            placed.place(calls, places, others, layout.samples);
-            calls = &placed;
-        }
-        let bytes = self.push_bitmaps(calls) + self.push_counts(layout, calls, alleles);
-        self.likelihoods.push(&[]);
-        self.dosages.push(&[]);
+        placed.place(calls, places, others, layout.samples);
+        let bytes = self.push_bitmaps(&placed) + self.push_counts(layout, &placed, alleles);
         self.placed = placed;
         bytes
     }
@@ -161,8 +66,8 @@ impl GenotypeColumns {
         likeliest.pack_diploid(site.samples(), &words);
         let added = if is_kept {
             site.encode(&mut bytes);
-            self.likelihoods.push(if site.likelihoods.is_empty() { &[] } else { &bytes });
-            self.dosages.push(if site.dosages.is_empty() { &[] } else { &bytes });
+            self.likelihoods.push(self.rows, if site.likelihoods.is_empty() { &[] } else { &bytes });
+            self.dosages.push(self.rows, if site.dosages.is_empty() { &[] } else { &bytes });
             bytes.len() + self.push_bitmaps(&likeliest) + self.push_estimates(layout, site, alleles)
         } else {
             self.push_calls(layout, &likeliest, alleles)
@@ -189,58 +94,64 @@ impl GenotypeColumns {
                 tallies.counts[pool * alleles..][..alleles].copy_from_slice(own);
             }
         }
-        self.ploidies.append_value(0);
-        self.bitmaps.iter_mut().for_each(|column| column.push(&[]));
-        self.likelihoods.push(&[]);
-        self.dosages.push(&[]);
+        self.ploidies.push(0);
         self.push_tallies()
     }
 
     #[inline]
     pub fn push_bitmaps(&mut self, calls: &Calls) -> usize {
-        self.ploidies.append_value(calls.ploidy as i32);
-        let mut bytes = 0;
-        for (column, words) in
-            self.bitmaps.iter_mut().zip([&calls.planes, &calls.missing, &calls.absent, &calls.unphased])
-        {
-            column.push(bytemuck::cast_slice(words));
-            bytes += 8 * words.len();
-        }
-        bytes
+        self.ploidies.push(calls.ploidy as i32);
+        let words = [&calls.planes, &calls.missing, &calls.absent, &calls.unphased];
+        self.bitmaps.iter_mut().zip(words).map(|(column, words)| column.push(self.rows, words)).sum()
     }
 
     /// Of calls that are in the lake's order of samples.
     #[inline]
     pub fn push_counts(&mut self, layout: &Layout, calls: &Calls, alleles: usize) -> usize {
-        tally(calls, alleles, &layout.populations, &mut self.tallies);
-        self.push_tallies()
+        let is_whole = |missing: &[u64]| missing.is_empty() || missing[..calls.width()] == missing[calls.width()..];
+        let Some([alt, missing]) = calls.biallelic_diploid().filter(|[_, missing]| alleles == 2 && is_whole(missing))
+        else {
+            tally(calls, alleles, &layout.populations, &mut self.tallies);
+            return self.push_tallies();
+        };
+        tally_biallelic(
+            alt,
+            missing,
+            &layout.populations,
+            self.counts.open(self.rows),
+            self.heterozygotes.open(self.rows),
+        );
+        self.rows += 1;
+        (2 * size_of::<i32>() + size_of::<f64>()) * layout.populations.len()
     }
 
     fn push_tallies(&mut self) -> usize {
         let Tallies { counts, heterozygotes, individuals, ploidy_squares, effective } = &self.tallies;
-        self.counts.push_valid(counts);
-        self.heterozygotes.push(heterozygotes);
-        self.individuals.push(individuals);
-        self.ploidy_squares.push(ploidy_squares);
-        self.effective.push(effective);
-        4 * (counts.len() + effective.len()) + 8 * heterozygotes.len() + 12 * individuals.len()
+        let row = self.rows;
+        self.rows += 1;
+        self.counts.push(row, counts)
+            + self.heterozygotes.push(row, heterozygotes)
+            + self.individuals.push(row, individuals)
+            + self.ploidy_squares.push(row, ploidy_squares)
+            + self.effective.push(row, effective)
     }
 
     pub fn finish(&mut self) -> [(&'static str, ArrayRef); 12] {
-        let [planes, missing, absent, unphased] = self.bitmaps.each_mut().map(Bytes::finish);
+        let rows = std::mem::take(&mut self.rows);
+        let [planes, missing, absent, unphased] = self.bitmaps.each_mut().map(|column| column.bytes(rows));
         [
-            ("ploidy", Arc::new(self.ploidies.finish())),
+            ("ploidy", Arc::new(Int32Array::from(std::mem::take(&mut self.ploidies)))),
             ("planes", planes),
             ("missing", missing),
             ("absent", absent),
             ("unphased", unphased),
-            ("counts", self.counts.finish()),
-            ("heterozygotes", self.heterozygotes.finish()),
-            ("individuals", self.individuals.finish()),
-            ("ploidy_squares", self.ploidy_squares.finish()),
-            ("effective_counts", self.effective.finish()),
-            ("likelihoods", self.likelihoods.finish()),
-            ("dosages", self.dosages.finish()),
+            ("counts", self.counts.lists::<Int32Type>(rows, false)),
+            ("heterozygotes", self.heterozygotes.lists::<Float64Type>(rows, true)),
+            ("individuals", self.individuals.lists::<Int32Type>(rows, true)),
+            ("ploidy_squares", self.ploidy_squares.lists::<Float64Type>(rows, true)),
+            ("effective_counts", self.effective.lists::<Int32Type>(rows, true)),
+            ("likelihoods", self.likelihoods.bytes(rows)),
+            ("dosages", self.dosages.bytes(rows)),
         ]
     }
 }

@@ -5,6 +5,7 @@ mod calls;
 mod columns;
 mod extent;
 mod marks;
+mod ragged;
 mod recount;
 mod snps;
 mod tally;

@@ -52,7 +52,7 @@ impl Recount {
     pub fn apply(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         let genotypes = Genotypes::new(batch, self.samples)?;
         let stored = AlleleCounts::new(batch, self.populations)?;
-        let mut columns = GenotypeColumns::new();
+        let mut columns = GenotypeColumns::default();
         let mut calls = Calls::default();
         let sources = UncertainGenotypes::new(batch)?;
         let mut uncertain = Uncertain::default();

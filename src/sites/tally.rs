@@ -32,25 +32,33 @@ impl Tallies {
 }
 
 multiversion! {
+    /// Appends each population's counts and heterozygotes at the usual site, where every call is diploid and whole or
+    /// missing. The bitmaps are those of [`Calls::biallelic_diploid`].
+    pub(super) fn tally_biallelic(alt: &[u64], missing: &[u64], populations: &[Members], counts: &mut Vec<i32>, heterozygous: &mut Vec<f64>) {
+        let (firsts, seconds) = alt.split_at(alt.len() / 2);
+        let seconds = &seconds[..firsts.len()];
+        for members in populations {
+            let [mut individuals, mut heterozygotes, mut homozygotes] = [0; 3];
+            for &(word, members) in members {
+                // Hiding the index stops the compiler from vectorising these few words, with slow gathers.
+                let word = std::hint::black_box(word);
+                let (first, second) = (firsts[word] & members, seconds[word] & members);
+                individuals += (members & !missing.get(word).unwrap_or(&0)).count_ones() as i32;
+                heterozygotes += (first ^ second).count_ones() as i32;
+                homozygotes += (first & second).count_ones() as i32;
+            }
+            let copies = heterozygotes + 2 * homozygotes;
+            counts.extend([2 * individuals - copies, copies]);
+            heterozygous.push(heterozygotes.into());
+        }
+    }
+}
+
+multiversion! {
     pub(super) fn tally(calls: &Calls, alleles: usize, populations: &[Members], out: &mut Tallies) {
         out.reset(alleles * populations.len());
-        let (width, gapless) = (calls.width(), calls.missing.is_empty() && calls.absent.is_empty());
-        let whole = calls.ploidy == 2 && (gapless || (0..width).all(|word| calls.called(0, word) == calls.called(1, word)));
+        let whole = calls.ploidy == 2 && (0..calls.width()).all(|word| calls.called(0, word) == calls.called(1, word));
         for (members, counts) in populations.iter().zip(out.counts.chunks_exact_mut(alleles)) {
-            if whole && alleles == 2 && calls.planes.len() == 2 * width {
-                let (firsts, seconds) = calls.planes.split_at(width);
-                let [mut individuals, mut heterozygotes, mut homozygotes] = [0; 3];
-                for &(word, members) in members {
-                    let (first, second) = (firsts[word] & members, seconds[word] & members);
-                    individuals += if gapless { members } else { members & calls.called(0, word) }.count_ones() as i32;
-                    heterozygotes += (first ^ second).count_ones() as i32;
-                    homozygotes += (first & second).count_ones() as i32;
-                }
-                counts[1] = heterozygotes + 2 * homozygotes;
-                counts[0] = 2 * individuals - counts[1];
-                out.heterozygotes.push(heterozygotes.into());
-                continue;
-            }
             let (individuals, squares, heterozygotes) = if calls.ploidy <= 2 {
                 up_to_diploid(calls, members, counts)
             } else {

@@ -193,6 +193,14 @@ impl<'a> AlleleCounts<'a> {
         self.of(row, 0).len()
     }
 
+    /// Each population's copies and heterozygotes, at a biallelic site of whole diploid calls.
+    #[inline(always)]
+    pub fn of_diploids(&self, row: usize) -> Option<(&'a [[u32; 2]], &'a [f64])> {
+        let (copies, heterozygotes) = (self.counts.get(row), self.heterozygotes.get(row));
+        let is_plain = self.individuals.get(row).is_empty() && self.effective.get(row).is_empty();
+        (is_plain && copies.len() == 2 * heterozygotes.len()).then(|| (bytemuck::cast_slice(copies), heterozygotes))
+    }
+
     #[inline]
     pub fn site(&self, row: usize) -> SiteCounts<'a> {
         SiteCounts {
@@ -259,13 +267,7 @@ impl<'a> SiteCounts<'a> {
             Some((&individuals, &ploidy_squares)) => {
                 Tally { counts, unit: 1.0, individuals: individuals as u32, ploidy_squares, heterozygotes }
             }
-            None => Tally {
-                counts,
-                unit: 1.0,
-                individuals: copies / 2,
-                ploidy_squares: 2.0 * f64::from(copies),
-                heterozygotes,
-            },
+            None => Tally::of_diploids(counts, heterozygotes),
         }
     }
 }

@@ -12,13 +12,22 @@ fn sixteen(bytes: &[u8]) -> u128 {
     }
 }
 
+/// [`sixteen`] from a byte on. Those at the end are read together with some before them, which is quicker.
+#[inline(always)]
+fn sixteen_from(bytes: &[u8], start: usize) -> u128 {
+    match bytes.last_chunk().filter(|_| start < bytes.len() && start + 16 > bytes.len()) {
+        Some(&last) => u128::from_le_bytes(last) >> (8 * (start + 16 - bytes.len())),
+        None => sixteen(bytes.get(start..).unwrap_or_default()),
+    }
+}
+
 with_masks! {
     /// Splits `count` codes of two bits, which start at the low end of each byte, into words of their low and their high
     /// bits.
     pub fn split<masks>(bytes: &[u8], count: usize, out: &mut Vec<[u64; 2]>) {
         out.resize(bits::words(count), [0; 2]);
         for (index, words) in out.iter_mut().enumerate() {
-            let codes = sixteen(&bytes[16 * index..]);
+            let codes = sixteen_from(bytes, 16 * index);
             for (bit, word) in words.iter_mut().enumerate() {
                 let first = masks.extract(codes as u64 >> bit, EVEN);
                 let second = masks.extract((codes >> 64) as u64 >> bit, EVEN);
@@ -33,7 +42,7 @@ with_masks! {
     pub fn deal<masks>(array: &[u8], start: usize, set: &mut [u64]) {
         let mut at = start;
         for word in set.iter_mut().filter(|word| **word != 0) {
-            let source = (sixteen(array.get(at / 8..).unwrap_or_default()) >> (at % 8)) as u64;
+            let source = (sixteen_from(array, at / 8) >> (at % 8)) as u64;
             at += word.count_ones() as usize;
             *word = masks.deposit(source, *word);
         }

@@ -212,6 +212,7 @@ impl Design {
             beta_max: options.beta_max,
         };
         let lists = design.controls.iter().chain(&design.panels);
+        study.session.require_memory("the lists of sites", lists.clone().map(|list| list.bytes()).sum())?;
         lists.flat_map(|list| &list.notice).for_each(|notice| study.session.notice(notice));
         if chosen.len() < 2 {
             return Ok(design);

@@ -9,7 +9,7 @@ use arrow::array::{ArrayRef, RecordBatch};
 
 use super::FstOptions;
 use crate::Result;
-use crate::flow::{Ranker, Ranks, Spill};
+use crate::flow::{Ranker, Ranks, Spill, in_order};
 use crate::method::fst::{Axis, Bin, Binning, Envelope, Strata, TIE};
 use crate::table::{Columns, Table, floats, integers};
 
@@ -25,15 +25,25 @@ pub(super) struct Estimate {
 /// Each row's estimate, if it has one.
 pub(super) fn estimates(batch: &RecordBatch, axis: Axis) -> Result<impl Iterator<Item = Option<Estimate>>> {
     let het = batch.floats(axis.choose("het", "denominator"))?.values();
-    let rows = batch.floats("fst")?.iter().zip(het).zip(batch.integers("copies")?);
-    Ok(rows.map(|((fst, &het), &copies)| fst.map(|fst| Estimate { het, fst, copies })))
+    // Where it is null it is not finite, which is quicker to test.
+    let rows = batch.floats("fst")?.values().iter().zip(het.iter()).zip(batch.integers("copies")?);
+    Ok(rows.map(|((&fst, &het), &copies)| fst.is_finite().then_some(Estimate { het, fst, copies })))
 }
 
-fn each_estimate(spill: &Spill, axis: Axis, mut visit: impl FnMut(Estimate) -> Result<()>) -> Result<()> {
-    for batch in spill.read() {
-        estimates(&batch?, axis)?.flatten().try_for_each(&mut visit)?;
+/// Maps a few batches at a time on the pool, and consumes the results in order.
+fn each_batch<T: Send>(
+    spill: &Spill,
+    map: impl Fn(&RecordBatch) -> Result<T> + Sync,
+    mut consume: impl FnMut(T) -> Result<()> + Send,
+) -> Result<()> {
+    let mut batches = spill.read();
+    loop {
+        let some: Vec<RecordBatch> = batches.by_ref().take(32).collect::<Result<_>>()?;
+        if some.is_empty() {
+            return Ok(());
+        }
+        in_order(&some, 8, &map, &mut consume)?;
     }
-    Ok(())
 }
 
 /// What must be known of all sites before any can be put in a bin.
@@ -44,12 +54,29 @@ pub(super) struct Extent {
 }
 
 impl Extent {
-    pub fn add(&mut self, sites: impl Iterator<Item = Estimate>) {
-        let copies: Vec<i64> =
-            sites.inspect(|site| self.max_het = self.max_het.max(site.het)).map(|site| site.copies).collect();
-        for run in copies.chunk_by(|a, b| a == b) {
-            *self.sites_by_copies.entry(run[0]).or_default() += run.len() as u64;
+    pub fn of(batch: &RecordBatch, axis: Axis) -> Result<Self> {
+        let (mut extent, mut run) = (Self::default(), (0, 0));
+        let mut count = |(copies, sites)| *extent.sites_by_copies.entry(copies).or_default() += sites;
+        for site in estimates(batch, axis)?.flatten() {
+            if site.het > extent.max_het {
+                extent.max_het = site.het;
+            }
+            if site.copies != run.0 {
+                count(std::mem::replace(&mut run, (site.copies, 0)));
+            }
+            run.1 += 1;
         }
+        count(run);
+        extent.sites_by_copies.retain(|_, sites| *sites > 0);
+        Ok(extent)
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.max_het = self.max_het.max(other.max_het);
+        other
+            .sites_by_copies
+            .into_iter()
+            .for_each(|(copies, sites)| *self.sites_by_copies.entry(copies).or_default() += sites);
     }
 }
 
@@ -65,8 +92,6 @@ pub(super) struct Envelopes {
 struct Tie {
     stratum: usize,
     bin: usize,
-    /// Sites of the whole stratum with an FST as high as the limit.
-    as_high: u64,
 }
 
 impl Envelopes {
@@ -80,9 +105,14 @@ impl Envelopes {
 
         let cells = binning.cells();
         let mut ranker = Ranker::new(scratch, strata.ranges().len() * cells)?;
-        each_estimate(spill, options.het_axis, |site| {
-            ranker.push(site.fst, strata.of(site.copies) * cells + binning.cell(site.het))
-        })?;
+        let in_cells = |batch: &RecordBatch| {
+            let mut found = Vec::with_capacity(batch.num_rows());
+            for site in estimates(batch, options.het_axis)?.flatten() {
+                found.push((site.fst, strata.of(site.copies) * cells + binning.cell(site.het)));
+            }
+            Ok(found)
+        };
+        each_batch(spill, in_cells, |found| found.into_iter().try_for_each(|(fst, cell)| ranker.push(fst, cell)))?;
         let sizes: Vec<u64> = ranker.counts().chunks(cells).map(|counts| counts.iter().sum()).collect();
         let mut bins: Vec<Vec<Bin>> =
             ranker.counts().chunks(cells).map(|counts| binning.open_bins(counts, min_per_bin)).collect();
@@ -106,7 +136,7 @@ impl Envelopes {
                 bins[stratum][bin].upper = fst;
             }
             if index == upper + 1 && fst <= bins[stratum][bin].upper + TIE {
-                ties.push(Tie { stratum, bin, as_high: 0 });
+                ties.push(Tie { stratum, bin });
             }
         })?;
         let mut envelopes = Self { binning, strata, bins };
@@ -121,16 +151,26 @@ impl Envelopes {
             return Ok(());
         }
         // The ties came in rising order, so a site passes a leading run of those in its stratum.
-        let mut by_stratum: Vec<Vec<Tie>> = self.bins.iter().map(|_| Vec::new()).collect();
-        ties.into_iter().for_each(|tie| by_stratum[tie.stratum].push(tie));
-        each_estimate(spill, options.het_axis, |site| {
-            let stratum = self.strata.of(site.copies);
-            let passed = |tie: &&mut Tie| site.fst >= self.bins[stratum][tie.bin].upper - TIE;
-            by_stratum[stratum].iter_mut().take_while(passed).for_each(|tie| tie.as_high += 1);
+        let mut by_stratum: Vec<Vec<(usize, f64)>> = vec![Vec::new(); self.bins.len()];
+        for (index, &Tie { stratum, bin }) in ties.iter().enumerate() {
+            by_stratum[stratum].push((index, self.bins[stratum][bin].upper - TIE));
+        }
+        // For each tie, the sites of the whole stratum with an FST as high as its limit.
+        let count = |batch: &RecordBatch| {
+            let mut as_high = vec![0; ties.len()];
+            for site in estimates(batch, options.het_axis)?.flatten() {
+                let passed = by_stratum[self.strata.of(site.copies)].iter().take_while(|(_, limit)| site.fst >= *limit);
+                passed.for_each(|&(index, _)| as_high[index] += 1);
+            }
+            Ok(as_high)
+        };
+        let mut as_high = vec![0; ties.len()];
+        each_batch(spill, count, |part: Vec<u64>| {
+            as_high.iter_mut().zip(part).for_each(|(all, part)| *all += part);
             Ok(())
         })?;
-        for tie in by_stratum.into_iter().flatten() {
-            if tie.as_high <= Bin::limit_ranks(sizes[tie.stratum], options.alpha)[0] {
+        for (tie, as_high) in ties.into_iter().zip(as_high) {
+            if as_high <= Bin::limit_ranks(sizes[tie.stratum], options.alpha)[0] {
                 self.bins[tie.stratum][tie.bin].flag_upper_ties();
             }
         }

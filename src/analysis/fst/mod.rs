@@ -10,7 +10,7 @@ mod windows;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use envelope::{Envelopes, Extent, bin_columns, estimates};
+use envelope::{Envelopes, Extent, bin_columns};
 pub use fdist::FdistOptions;
 pub use operator::FstOperator;
 use pairs::Pairs;
@@ -28,6 +28,8 @@ use crate::sites::{AlleleCounts, Basis};
 use crate::table::{SEGMENT_BP, Table, UNPLACED};
 use crate::{Error, Result};
 
+/// The estimates are read three times, so this much of them stays in memory.
+const HELD_BYTES: usize = 24 << 20;
 /// Pairs cost the square of this.
 const MAX_PAIRED_POPULATIONS: usize = 500;
 /// The rows of `fst_windows` that are written unasked, which covers 26 human populations; and that are at all.
@@ -198,18 +200,20 @@ impl FstOptions {
         } else {
             cx.notice(format!("pairs are compared only among at most {MAX_PAIRED_POPULATIONS} populations; choose some with --populations"));
         }
-        let mut file = SpillFile::create(output.work.file("sites"), &FstOperator::estimated())?;
+        let held_bytes = cx.session.memory_limit.map_or(HELD_BYTES, |limit| HELD_BYTES.min(limit / 8));
+        let mut file = SpillFile::create(output.work.file("sites"), &FstOperator::estimated())?.holding(held_bytes);
         let mut extent = Extent::default();
         let pairing = pairs.as_ref().map(|pairs| pairs.pairing);
         let estimate = |batch| {
             let batch = pools::weigh(batch, selection, pool_sizes)?;
-            match pairing {
-                Some(pairing) => pairing.estimate(batch).map(|(estimates, part)| (estimates, Some(part))),
-                None => Ok((operator.estimate(&batch)?, None)),
-            }
+            let (sites, part) = match pairing {
+                Some(pairing) => pairing.estimate(batch).map(|(estimates, part)| (estimates, Some(part)))?,
+                None => (operator.estimate(&batch)?, None),
+            };
+            Ok((Extent::of(&sites, self.het_axis)?, sites, part))
         };
-        cx.read(AlleleCounts::COLUMNS, &progress, estimate, |(sites, part)| {
-            extent.add(estimates(&sites, self.het_axis)?.flatten());
+        cx.read(AlleleCounts::COLUMNS, &progress, estimate, |(own, sites, part)| {
+            extent.add(own);
             file.write(&sites)?;
             pairs.iter_mut().zip(part).try_for_each(|(pairs, part)| pairs.add(part))
         })?;

@@ -9,7 +9,7 @@ use crate::Result;
 use crate::flow::{Emit, Operator, map_batches};
 use crate::lake::Batches;
 use crate::method::fst::block::{Estimates, Tallies, Terms, all_populations};
-use crate::method::fst::{Estimator, Fst, site_fst};
+use crate::method::fst::{Estimator, Fst, Tally, site_fst};
 use crate::sites::AlleleCounts;
 use crate::table::{Columns, Table, assemble, floats, integers};
 
@@ -47,22 +47,31 @@ impl FstOperator {
         rows: Range<usize>,
         mut visit: impl FnMut(Range<usize>, &Estimates, &[Terms]),
     ) {
-        let (mut tallies, mut terms) =
-            (vec![Tallies::EMPTY; self.populations.len()], vec![Terms::EMPTY; self.populations.len()]);
-        for first in rows.clone().step_by(8) {
-            let block = first..rows.end.min(first + 8);
-            for lane in 0..8 {
-                if first + lane < block.end && counts.alleles(first + lane) <= 2 {
-                    let site = counts.site(first + lane);
-                    tallies
-                        .iter_mut()
-                        .zip(&self.populations)
-                        .for_each(|(tallies, &population)| tallies.set(lane, site.effective_tally(population)));
-                } else {
-                    tallies.iter_mut().for_each(|tallies| tallies.clear(lane));
+        // Several blocks are filled before the first is read, since a vector cannot be loaded from stores still under way.
+        const BLOCKS: usize = 8;
+        let populations = self.populations.len();
+        let mut tallies = vec![Tallies::EMPTY; BLOCKS.min(rows.len().div_ceil(8)) * populations];
+        let mut terms = vec![Terms::EMPTY; populations];
+        for start in rows.clone().step_by(8 * BLOCKS) {
+            let firsts = (start..rows.end).step_by(8).take(BLOCKS);
+            for (first, tallies) in firsts.clone().zip(tallies.chunks_exact_mut(populations)) {
+                for (lane, row) in (first..first + 8).enumerate() {
+                    let own = tallies.iter_mut().zip(&self.populations);
+                    if row >= rows.end || counts.alleles(row) > 2 {
+                        own.for_each(|(tallies, _)| tallies.clear(lane));
+                    } else if let Some((copies, heterozygotes)) = counts.of_diploids(row) {
+                        own.for_each(|(tallies, &at)| {
+                            tallies.set(lane, Tally::of_diploids(&copies[at], heterozygotes[at]))
+                        });
+                    } else {
+                        let site = counts.site(row);
+                        own.for_each(|(tallies, &population)| tallies.set(lane, site.effective_tally(population)));
+                    }
                 }
             }
-            visit(block, &all_populations(self.estimator, &tallies, &mut terms), &terms);
+            for (first, tallies) in firsts.zip(tallies.chunks_exact(populations)) {
+                visit(first..rows.end.min(first + 8), &all_populations(self.estimator, tallies, &mut terms), &terms);
+            }
         }
     }
 
@@ -86,13 +95,15 @@ impl FstOperator {
         walk: impl FnOnce(&AlleleCounts, Keep),
     ) -> Result<RecordBatch> {
         let (counts, rows) = (AlleleCounts::new(batch, self.all_populations)?, batch.num_rows());
-        let [mut het, mut numerator, mut denominator, mut copies] = [(); 4].map(|()| Vec::with_capacity(rows));
+        let [mut het, mut numerator, mut denominator, mut copies] = [(); 4].map(|()| vec![0.0; rows + 8]);
         walk(&counts, &mut |block, estimates| {
-            het.extend(&estimates.het.0[..block.len()]);
-            numerator.extend(&estimates.numerator.0[..block.len()]);
-            denominator.extend(&estimates.denominator.0[..block.len()]);
-            copies.extend(&estimates.copies.0[..block.len()]);
+            // The next block overwrites the lanes beyond this one.
+            het[block.start..][..8].copy_from_slice(&estimates.het.0);
+            numerator[block.start..][..8].copy_from_slice(&estimates.numerator.0);
+            denominator[block.start..][..8].copy_from_slice(&estimates.denominator.0);
+            copies[block.start..][..8].copy_from_slice(&estimates.copies.0);
         });
+        [&mut het, &mut numerator, &mut denominator, &mut copies].into_iter().for_each(|values| values.truncate(rows));
         for row in (0..rows).filter(|&row| counts.alleles(row) > 2) {
             let site = self.at_site(&counts, row, &self.populations);
             het[row] = site.map_or(f64::NAN, |site| site.het);

@@ -67,6 +67,8 @@ impl Limits<'_> {
             let batch =
                 spilled.next().ok_or_else(|| Error::Lake("the sites changed while they were read".into()))??;
             let rows = batch.num_rows();
+            let (numerators, denominators) =
+                (batch.floats("numerator")?.values(), batch.floats("denominator")?.values());
             let (mut lower, mut upper, mut flags) = (vec![f64::NAN; rows], vec![f64::NAN; rows], vec![None; rows]);
             for (row, site) in estimates(&batch, self.axis)?.enumerate() {
                 let Some(site) = site else { continue };
@@ -74,6 +76,8 @@ impl Limits<'_> {
                 (lower[row], upper[row]) = own.limits(site.het);
                 flags[row] = own.flag(site.het, site.fst);
                 totals.sites += 1;
+                totals.numerator += numerators[row];
+                totals.denominator += denominators[row];
                 totals.unflagged_fixed_differences += u64::from(site.fst >= 1.0 - TIE && flags[row].is_none());
             }
             let fdist_outlier = match &self.null {
@@ -83,8 +87,6 @@ impl Limits<'_> {
                 }
                 None => new_null_array(&DataType::Utf8, rows),
             };
-            totals.numerator += batch.floats("numerator")?.iter().flatten().sum::<f64>();
-            totals.denominator += batch.floats("denominator")?.iter().flatten().sum::<f64>();
             let values = batch.floats("fst")?;
             track.push_rows(&places, |row| Reading {
                 eligible: flags[row] == Some(Outlier::High),

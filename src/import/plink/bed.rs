@@ -57,7 +57,9 @@ impl Bed {
         }
         text.consume(3);
         let bytes = vec![0; samples.div_ceil(4)];
-        Ok(Self { input: input.clone(), text, samples, variants: 0, bytes, planes: Vec::new(), words: Vec::new() })
+        let unphased = |index| CallWords { unphased: bits::full_word(samples, index), ..CallWords::default() };
+        let words = (0..bits::words(samples)).map(unphased).collect();
+        Ok(Self { input: input.clone(), text, samples, variants: 0, bytes, planes: Vec::new(), words })
     }
 }
 
@@ -75,11 +77,10 @@ impl Genotypes for Bed {
     /// 00 is two copies of the alternate, 01 missing, 10 one of each, and 11 two of the reference.
     fn load(&mut self, _: &mut Marker, calls: &mut Calls) -> Result<()> {
         codes::split(&self.bytes, self.samples, &mut self.planes);
-        self.words.clear();
-        self.words.extend(self.planes.iter().enumerate().map(|(index, &[low, high])| {
-            let all = bits::full_word(self.samples, index);
-            CallWords { alt: [!low & !high & all, !low & all], missing: [low & !high; 2], unphased: all }
-        }));
+        for (words, &[low, high]) in self.words.iter_mut().zip(&self.planes) {
+            let all = words.unphased;
+            (words.alt, words.missing) = ([!low & !high & all, !low & all], [low & !high; 2]);
+        }
         calls.pack_diploid(self.samples, &self.words);
         Ok(())
     }

@@ -51,6 +51,11 @@ impl SiteList {
             .or_else(|| self.regions.get(chrom)?.contains(pos).then_some(0))
     }
 
+    /// What it holds in memory.
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.sites[..])
+    }
+
     pub fn fingerprint(&self) -> String {
         fingerprint(&(&self.labels, xxh3_128(bytemuck::cast_slice(&self.sites)).to_string(), &self.regions))
     }

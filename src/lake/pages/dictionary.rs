@@ -6,10 +6,10 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::hybrid::{little_endian, write_packed, write_repeated};
 
-const MOST_ENTRIES: usize = 4096;
+const MOST_ENTRIES: usize = 2048;
 const MOST_BYTES: usize = 64 << 10;
 /// At most half of the table's slots are in use.
-const SLOT_BITS: u32 = 13;
+const SLOT_BITS: u32 = 12;
 const EMPTY: u16 = u16::MAX;
 
 pub(super) struct Dictionary {
@@ -51,7 +51,8 @@ impl Dictionary {
             return None;
         }
         self.slots[slot] = (key, self.entries.len() as u16);
-        self.page.extend(prefix.iter().chain(value));
+        self.page.extend_from_slice(prefix);
+        self.page.extend_from_slice(value);
         self.entries.push(self.page.len() - value.len()..self.page.len());
         Some(self.slots[slot].1)
     }

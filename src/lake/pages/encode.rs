@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, BooleanBufferBuilder};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, BooleanBufferBuilder, PrimitiveArray};
 use arrow::buffer::Buffer;
 use arrow::compute::{filter, max, min};
 use arrow::datatypes::{ArrowNumericType, DataType, Field, Float64Type, Int32Type, Int64Type};
@@ -18,6 +18,7 @@ use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 use rayon::prelude::*;
 use zstd::bulk::Compressor;
+use zstd::zstd_safe::CParameter;
 
 use super::dictionary::Dictionary;
 use super::hybrid::{write_packed, write_repeated};
@@ -190,6 +191,8 @@ fn compressed(
             return Err(ParquetError::General("a batch's column is over 2 GB".into()));
         }
         compressor.set_compression_level(level)?;
+        // A table that fits in the first cache is a sixth faster, and finds as much.
+        compressor.set_parameter(CParameter::HashLog(12))?;
         let mut packed = compressor.compress(body)?;
         packed.shrink_to_fit();
         Ok(CompressedPage::new(page(packed.into(), values as u32), body.len()))
@@ -293,19 +296,26 @@ fn statistics(field: &Field, pieces: &[Piece], dictionary: Option<&Dictionary>, 
         ValueStatistics::new(least, most, None, Some(nulls), false)
     }
     /// A NaN is then the least or the greatest.
-    fn bounds<T: ArrowNumericType>(pieces: &[Piece]) -> Option<(T::Native, T::Native)> {
-        let own = pieces.iter().map(|piece| piece.values.as_primitive::<T>()).flat_map(|all| [min(all), max(all)]);
-        let all = own.collect::<arrow::array::PrimitiveArray<T>>();
+    fn bounds<T: ArrowNumericType>(
+        pieces: &[Piece],
+        dictionary: Option<&Dictionary>,
+    ) -> Option<(T::Native, T::Native)> {
+        let all: PrimitiveArray<T> = match dictionary {
+            Some(dictionary) => PrimitiveArray::new(Buffer::from_slice_ref(&dictionary.page).into(), None),
+            None => {
+                pieces.iter().map(|it| it.values.as_primitive::<T>()).flat_map(|all| [min(all), max(all)]).collect()
+            }
+        };
         min(&all).zip(max(&all))
     }
     let kind = pieces.first()?.values.data_type();
     let is_ordered = !field.data_type().is_nested() && !UNORDERED.contains(&field.name().as_str());
-    let pieces = if is_ordered { pieces } else { &[] };
+    let (pieces, dictionary) = if is_ordered { (pieces, dictionary) } else { (&[][..], None) };
     Some(match kind {
-        DataType::Int32 => Statistics::Int32(of(bounds::<Int32Type>(pieces), nulls)),
-        DataType::Int64 => Statistics::Int64(of(bounds::<Int64Type>(pieces), nulls)),
+        DataType::Int32 => Statistics::Int32(of(bounds::<Int32Type>(pieces, dictionary), nulls)),
+        DataType::Int64 => Statistics::Int64(of(bounds::<Int64Type>(pieces, dictionary), nulls)),
         DataType::Float64 => {
-            let bounds = bounds::<Float64Type>(pieces).filter(|(least, most)| least <= most);
+            let bounds = bounds::<Float64Type>(pieces, dictionary).filter(|(least, most)| least <= most);
             // The format asks for −0 as the least, and +0 as the greatest.
             Statistics::Double(of(bounds.map(|(least, most)| (-(-least + 0.0), most + 0.0)), nulls))
         }
@@ -317,7 +327,7 @@ fn statistics(field: &Field, pieces: &[Piece], dictionary: Option<&Dictionary>, 
         }
         DataType::Utf8 => {
             let texts = || pieces.iter().flat_map(|piece| piece.values.as_string::<i32>()).flatten().map(str::as_bytes);
-            let bounds = match dictionary.filter(|_| is_ordered) {
+            let bounds = match dictionary {
                 Some(dictionary) => dictionary.entries().min().zip(dictionary.entries().max()),
                 None => texts().min().zip(texts().max()),
             };

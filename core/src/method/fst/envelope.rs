@@ -32,12 +32,14 @@ pub struct Binning {
 }
 
 impl Binning {
+    #[inline]
     pub fn cells(&self) -> usize {
         self.bins + 1
     }
 
+    #[inline]
     pub fn cell(&self, het: f64) -> usize {
-        ((het / self.max_het * self.cells() as f64 + 1e-9) as usize).min(self.bins)
+        ((het / self.max_het * self.cells() as f64 + 1e-9) as u32 as usize).min(self.bins)
     }
 
     /// The cells of each bin, given the loci in each cell. A bin grows until it holds `min_loci`, and shares its last
@@ -117,11 +119,13 @@ impl Envelope {
     }
 
     /// The lower and upper limit at this heterozygosity.
+    #[inline]
     pub fn limits(&self, het: f64) -> (f64, f64) {
         self.limits[self.binning.cell(het)]
     }
 
     /// A locus is flagged if it is beyond the limits of any bin that holds it.
+    #[inline]
     pub fn flag(&self, het: f64, fst: f64) -> Option<Outlier> {
         let (lower, upper) = self.limits(het);
         if fst > upper + TIE { Some(Outlier::High) } else { (fst < lower - TIE).then_some(Outlier::Low) }

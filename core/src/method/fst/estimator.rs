@@ -38,6 +38,15 @@ pub struct Tally<'a> {
     pub heterozygotes: f64,
 }
 
+impl<'a> Tally<'a> {
+    /// Of whole diploid calls.
+    #[inline(always)]
+    pub fn of_diploids(counts: &'a [u32], heterozygotes: f64) -> Self {
+        let copies = counts.iter().fold(0u32, |total, &count| total.saturating_add(count));
+        Self { counts, unit: 1.0, individuals: copies / 2, ploidy_squares: 2.0 * f64::from(copies), heterozygotes }
+    }
+}
+
 /// The estimate at one site.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Fst {

@@ -48,6 +48,7 @@ impl Strata {
     }
 
     /// The stratum of one of the loci that were counted.
+    #[inline]
     pub fn of(&self, copies: i64) -> usize {
         self.0.partition_point(|range| copies < *range.start())
     }
