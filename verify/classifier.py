@@ -144,6 +144,7 @@ def missing() -> None:
     accuracy_header()
     report("missing", "paper", model(*PAPER), *lost, paper="neutral stays neutral, some soft called neutral")
     report("missing", "paper, trained so too", model(*PAPER, *lost), *lost, paper="better")
+    report("missing", "wide", trained("--stats", "wide"), *lost)
     report("missing", "default", trained(), *lost)
     report("missing", "shic", model("--stats", "shic"), *lost, paper="fails")
 
