@@ -63,6 +63,17 @@ fn a_query_of_features_takes_the_region_and_the_mask_and_follows_its_tables() {
 }
 
 #[test]
+fn a_query_with_a_new_mask_outlives_the_table_that_the_mask_sets_aside() {
+    let bench = Bench::study();
+    bench.sh("fst");
+    bench.run(&[&QUERY[..], &["--mask", "mask.bed"]].concat());
+    let scored = || bench.cells("SELECT population, count(score) FROM tsel GROUP BY 1 ORDER BY 1");
+    assert_eq!(scored(), "A 40; B 40; C 40");
+    bench.sh("fst");
+    assert_eq!(scored(), "");
+}
+
+#[test]
 fn an_unplaced_locus_is_a_region_of_its_own() {
     let bench = Bench::study();
     bench.sh("export --format genepop -o loci.gen");

@@ -9,7 +9,7 @@ use super::{Status, Study};
 use crate::engine::units::{self, Member};
 use crate::engine::{Context, Info, Output, Scan, Selects, Spills, Summary};
 use crate::flow::on_threads;
-use crate::lake::{self, Job, Outcome, Units, WorkDir, fingerprint};
+use crate::lake::{self, Job, Outcome, SetAside, Units, WorkDir, fingerprint};
 use crate::sites::Marks;
 use crate::{Error, Result};
 
@@ -99,7 +99,14 @@ impl Study<'_> {
         if !outputs.is_empty() {
             self.session.check_cancelled()?;
             self.remember()?;
-            outputs.iter_mut().for_each(|output| self.tell_of_samples(&mut output.outcome));
+            for lake::Output { outcome, .. } in &mut outputs {
+                self.tell_of_samples(outcome);
+                // A new mask has just set aside tables that it read. It heeded that mask, and stands until they are remade.
+                let providers = self.lake.manifest().providers(info.name, reads);
+                for read in providers.filter(|read| read.set_aside == Some(SetAside::OtherMask)) {
+                    outcome.needs.retain(|need| *need != read.fingerprint);
+                }
+            }
             let stale = self.lake.publish(outputs)?;
             self.announce_withdrawn(&stale, &format!("the earlier {}", info.name));
             units.into_iter().for_each(Units::clear);
