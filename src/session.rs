@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 use std::str::FromStr;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -155,6 +156,23 @@ impl Session {
 /// Runs arithmetic on rayon's pool and waits for it. `work` must not wait on a stream.
 pub fn compute<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     rayon::scope(|_| work())
+}
+
+/// What a job on rayon's pool sends, or `None` if it panicked. A thread of the pool does other jobs meanwhile, since it
+/// may be the only one.
+pub(crate) fn receive<T>(from: &Receiver<T>) -> Option<T> {
+    let mut patience = Duration::ZERO;
+    loop {
+        match from.recv_timeout(patience) {
+            Err(RecvTimeoutError::Timeout) => {}
+            ended => return ended.ok(),
+        }
+        patience = match rayon::yield_now() {
+            Some(rayon::Yield::Executed) => Duration::ZERO,
+            Some(rayon::Yield::Idle) => (2 * patience).clamp(Duration::from_micros(50), Duration::from_millis(1)),
+            None => Duration::from_secs(1),
+        };
+    }
 }
 
 /// A count and its noun, for messages: `1 site`, `12,345 sites`.

@@ -1,12 +1,12 @@
 //! Runs independent pieces of work at once, and keeps their results in order.
 
+use std::collections::VecDeque;
 use std::panic::resume_unwind;
+use std::sync::mpsc::sync_channel;
 use std::sync::{Mutex, PoisonError};
 use std::thread::Builder;
 
-use rayon::prelude::*;
-
-use crate::session::compute;
+use crate::session::receive;
 use crate::{Error, Result, Session};
 
 /// Operators are parallel inside, so more at once would only cost memory and open files.
@@ -50,21 +50,25 @@ pub(crate) fn on_threads<I: Send, T: Send>(
     done.into_iter().map(|(_, result)| result).collect()
 }
 
-/// Maps `items` on rayon's pool, `width` at a time, while `consume` takes the earlier results in order.
+/// Maps `items` on rayon's pool, at most twice `width` ahead of `consume`, which takes the results in order.
 pub fn in_order<I: Sync, T: Send>(
     items: &[I],
     width: usize,
     map: impl Fn(&I) -> Result<T> + Sync,
     mut consume: impl FnMut(T) -> Result<()> + Send,
 ) -> Result<()> {
-    compute(|| {
-        let mut ready = Vec::new();
-        for wave in items.chunks(width).chain([&[][..]]) {
-            let (consumed, mapped) = rayon::join(
-                || ready.into_iter().try_for_each(&mut consume),
-                || wave.par_iter().with_max_len(1).map(&map).collect::<Result<Vec<T>>>(),
-            );
-            ready = consumed.and(mapped)?;
+    let map = &map;
+    rayon::scope_fifo(|scope| {
+        let mut started = items.iter().map(|item| {
+            let (sender, mapped) = sync_channel(1);
+            scope.spawn_fifo(move |_| drop(sender.send(map(item))));
+            mapped
+        });
+        let mut ahead: VecDeque<_> = started.by_ref().take(2 * width - 1).collect();
+        // If a job has panicked, the scope passes that on.
+        while let Some(result) = ahead.pop_front().and_then(|mapped| receive(&mapped)) {
+            ahead.extend(started.next());
+            consume(result?)?;
         }
         Ok(())
     })

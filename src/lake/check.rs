@@ -70,7 +70,7 @@ impl Lake {
     fn verify(&self, name: &str) -> Result<()> {
         let (size, path) = (self.checked_size(name)?, self.storage.path(name));
         if let Some(seal) = self.manifest.seals.get(name) {
-            let found = Seal::of(size, |range| Ok(self.storage.ranges(name, vec![range])?.swap_remove(0)))?;
+            let found = Seal::of(size, 4 << 20, |range| Ok(self.storage.ranges(name, vec![range])?.swap_remove(0)))?;
             return if found == *seal {
                 Ok(())
             } else {

@@ -177,11 +177,11 @@ pub struct Seal {
 }
 
 impl Seal {
-    pub(super) fn of(bytes: u64, read: impl Fn(Range<u64>) -> Result<bytes::Bytes>) -> Result<Self> {
-        const BLOCK: u64 = 4 << 20;
+    /// `read` is asked for `block` bytes at a time.
+    pub(super) fn of(bytes: u64, block: u64, read: impl Fn(Range<u64>) -> Result<bytes::Bytes>) -> Result<Self> {
         let mut hasher = xxhash_rust::xxh3::Xxh3::new();
-        for start in (0..bytes).step_by(BLOCK as usize) {
-            hasher.update(&read(start..bytes.min(start + BLOCK))?);
+        for start in (0..bytes).step_by(block as usize) {
+            hasher.update(&read(start..bytes.min(start + block))?);
         }
         Ok(Self { bytes, xxh3: format!("{:032x}", hasher.digest128()) })
     }
@@ -189,7 +189,8 @@ impl Seal {
     pub(super) fn of_file(path: &Path) -> Result<Self> {
         let (folder, name) =
             (Storage::Folder(path.parent().unwrap_or(path).into()), path.file_name().unwrap_or_default());
-        Self::of(path.metadata().at(path)?.len(), |range| {
+        // Blocks of this size stay in the cache.
+        Self::of(path.metadata().at(path)?.len(), 256 << 10, |range| {
             Ok(folder.ranges(&name.to_string_lossy(), vec![range])?.swap_remove(0))
         })
     }

@@ -2,9 +2,10 @@
 
 use std::fs::File;
 use std::io;
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
-use std::time::Duration;
+use std::sync::mpsc::{Receiver, sync_channel};
+use std::thread::{Builder, JoinHandle};
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
@@ -14,16 +15,17 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
-use parquet::schema::types::ColumnDescPtr;
-use rayon::prelude::*;
 
 use super::pages::{Chunk, encode};
 use crate::error::WithPath;
+use crate::session::receive;
 use crate::table::{assemble, repeated};
 use crate::{Error, Result};
 
 const GROUP_ROWS: usize = 65_536;
 const GROUP_BYTES: usize = 8 << 20;
+/// The disk is given the file in pieces of at least this size, so that little is left to wait for at the end.
+const FLUSH_BYTES: usize = 2 << 20;
 
 /// Holds at most two row groups in memory.
 pub struct TableWriter {
@@ -31,12 +33,15 @@ pub struct TableWriter {
     schema: SchemaRef,
     run: Option<String>,
     file: SerializedFileWriter<File>,
-    /// The last row group, until it is in the file.
-    encoding: Option<Receiver<Result<Vec<Chunk>, ParquetError>>>,
+    /// The last row group's columns, until they are in the file.
+    encoding: Vec<Receiver<Result<Chunk, ParquetError>>>,
     /// The open one.
     pending: Vec<RecordBatch>,
     rows: usize,
     bytes: usize,
+    /// The thread that waits for the disk, and the length of the file when it began.
+    flushing: Option<JoinHandle<io::Result<()>>>,
+    flushed: usize,
 }
 
 impl TableWriter {
@@ -61,10 +66,12 @@ impl TableWriter {
             schema,
             run: run.map(String::from),
             file: writer.into_serialized_writer()?.0,
-            encoding: None,
+            encoding: Vec::new(),
             pending: Vec::new(),
             rows: 0,
             bytes: 0,
+            flushing: None,
+            flushed: 0,
         })
     }
 
@@ -77,63 +84,68 @@ impl TableWriter {
         self.bytes +=
             batch.columns().iter().map(|column| column.to_data().get_slice_memory_size()).sum::<Result<usize, _>>()?;
         self.pending.extend(Some(batch).filter(|batch| batch.num_rows() > 0));
-        if self.rows >= GROUP_ROWS || self.bytes >= GROUP_BYTES { self.close_group() } else { Ok(()) }
+        if self.rows >= GROUP_ROWS || self.bytes >= GROUP_BYTES {
+            self.close_group()?;
+            self.begin_flush().at(&self.path)?;
+        }
+        Ok(())
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         self.write_with(batch, &[])
     }
 
+    /// Starts to encode the open row group, and then writes the one before it, so that the pool never runs dry.
     fn close_group(&mut self) -> Result<()> {
-        self.append_group()?;
-        let (batches, schema) = (std::mem::take(&mut self.pending), self.schema.clone());
+        let batches = std::mem::take(&mut self.pending);
         (self.rows, self.bytes) = (0, 0);
-        if batches.is_empty() {
+        // Every column of ours has one leaf.
+        let leaves = self.file.schema_descr().columns().iter().filter(|_| !batches.is_empty());
+        let start = leaves.zip(self.schema.fields()).enumerate().map(|(index, (leaf, field))| {
+            let arrays: Vec<ArrayRef> = batches.iter().map(|batch| batch.column(index).clone()).collect();
+            let (leaf, field, (sender, encoded)) = (leaf.clone(), field.clone(), sync_channel(1));
+            rayon::spawn_fifo(move || drop(sender.send(encode(&field, leaf, &arrays))));
+            encoded
+        });
+        let earlier = std::mem::replace(&mut self.encoding, start.collect());
+        drop(batches);
+        if earlier.is_empty() {
             return Ok(());
         }
-        // Every column of ours has one leaf.
-        let leaves = self.file.schema_descr().columns().to_vec();
-        let (sender, encoded) = sync_channel(1);
-        self.encoding = Some(encoded);
-        rayon::spawn(move || {
-            let column = |(index, leaf): (usize, ColumnDescPtr)| {
-                encode(schema.field(index), leaf, &batches.iter().map(|batch| batch.column(index)).collect::<Vec<_>>())
-            };
-            drop(sender.send(leaves.into_par_iter().with_max_len(1).enumerate().map(column).collect()));
-        });
-        Ok(())
-    }
-
-    /// Waits until the last row group is encoded, and writes it. A thread of rayon's pool helps, since it may be the
-    /// only one.
-    fn append_group(&mut self) -> Result<()> {
-        let Some(encoded) = self.encoding.take() else { return Ok(()) };
-        let mut patience = Duration::ZERO;
-        let chunks = loop {
-            match encoded.recv_timeout(patience) {
-                Ok(chunks) => break chunks,
-                Err(RecvTimeoutError::Disconnected) => break Err(ParquetError::General("its encoder stopped".into())),
-                Err(RecvTimeoutError::Timeout) => {}
-            }
-            patience = match rayon::yield_now() {
-                Some(rayon::Yield::Executed) => Duration::ZERO,
-                Some(rayon::Yield::Idle) => Duration::from_micros(50),
-                None => Duration::from_secs(1),
-            };
-        };
         let append = |mut group: SerializedRowGroupWriter<File>| {
-            chunks?.into_iter().try_for_each(|Chunk { bytes, closed }| group.append_column(&bytes, closed))?;
+            for column in earlier {
+                let stopped = || ParquetError::General("its encoder stopped".into());
+                let Chunk { bytes, closed } = receive(&column).ok_or_else(stopped)??;
+                group.append_column(&bytes, closed)?;
+            }
             group.close().map(drop)
         };
         self.file.next_row_group().and_then(append).map_err(|error| failed(&self.path, error))
     }
 
+    fn begin_flush(&mut self) -> io::Result<()> {
+        let length = self.file.bytes_written();
+        if length >= self.flushed + FLUSH_BYTES && self.flushing.as_ref().is_none_or(JoinHandle::is_finished) {
+            self.end_flush()?;
+            let file = self.file.inner().try_clone()?;
+            self.flushing = Some(Builder::new().spawn(move || file.sync_data())?);
+            self.flushed = length;
+        }
+        Ok(())
+    }
+
+    /// The system reports a failed write only once, so its error must not be lost.
+    fn end_flush(&mut self) -> io::Result<()> {
+        self.flushing.take().map_or(Ok(()), |thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)))
+    }
+
     /// Writes the footer, and waits until the file is on the disk.
     pub fn finish(mut self) -> Result<()> {
+        // The second writes the group that the first closed.
         self.close_group()?;
-        self.append_group()?;
+        self.close_group()?;
         self.file.finish().map_err(|error| failed(&self.path, error))?;
-        self.file.inner().sync_all().at(&self.path)
+        self.file.inner().sync_all().and(self.end_flush()).at(&self.path)
     }
 }
 

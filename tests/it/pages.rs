@@ -59,7 +59,7 @@ proptest! {
         let (rng, schema) = (&mut stream(seed, "pages", 0), ALL_TYPES.schema());
         let columns = schema.fields().iter().map(|field| {
             let nulls = if field.is_nullable() { [0.0, 0.001, 0.5, 1.0][rng.random_range(0..4)] } else { 0.0 };
-            column(field.data_type(), rows, nulls, [1, 2, 250, 3000, 1 << 30][rng.random_range(0..5)], rng)
+            column(field.data_type(), rows, nulls, [1, 2, 250, 3000, 20_000, 1 << 30][rng.random_range(0..6)], rng)
         });
         let all = RecordBatch::try_new(schema.clone(), columns.collect()).unwrap();
         let folder = tempfile::tempdir().unwrap();

@@ -6,84 +6,81 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::hybrid::{little_endian, write_packed, write_repeated};
 
-const MOST_ENTRIES: usize = 2048;
-const MOST_BYTES: usize = 64 << 10;
-/// At most half of the table's slots are in use.
-const SLOT_BITS: u32 = 12;
+/// More entries than this pay only for floats, which Zstandard packs slowly and badly.
+const FEW_ENTRIES: usize = 2048;
+const MOST_FLOATS: usize = 1 << 15;
+const MOST_TEXT_BYTES: usize = 64 << 10;
 const EMPTY: u16 = u16::MAX;
 
 pub(super) struct Dictionary {
-    /// A key and its entry, by the key's hash.
-    slots: Box<[(u64, u16); 1 << SLOT_BITS]>,
-    /// The entries in the plain encoding, and where each one's value is in that.
+    /// Entries by their keys' hashes. At most a quarter of the slots are in use.
+    slots: Vec<u16>,
+    most_entries: usize,
+    /// Each entry's key.
+    keys: Vec<u64>,
+    /// The entries in the plain encoding, and where each one's value is in that if they are text or bytes.
     pub page: Vec<u8>,
-    entries: Vec<Range<usize>>,
+    texts: Vec<Range<usize>>,
     /// The entry of each value so far.
     indices: Vec<u16>,
 }
 
+/// The first slot from a key's own on that is empty or holds an entry that `is_it`.
+#[inline(always)]
+fn probe(slots: &[u16], key: u64, is_it: impl Fn(usize) -> bool) -> usize {
+    let mut slot = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - slots.len().trailing_zeros())) as usize;
+    while slots[slot] != EMPTY && !is_it(slots[slot].into()) {
+        slot = (slot + 1) & (slots.len() - 1);
+    }
+    slot
+}
+
 impl Dictionary {
-    pub fn new(values: usize) -> Self {
-        let slots = vec![(0, EMPTY); 1 << SLOT_BITS].try_into().expect("it has that length");
-        Self { slots, page: Vec::new(), entries: Vec::new(), indices: Vec::with_capacity(values) }
-    }
-
-    pub fn entries(&self) -> impl ExactSizeIterator<Item = &[u8]> + Clone {
-        self.entries.iter().map(|entry| &self.page[entry.clone()])
-    }
-
-    fn first_slot(key: u64) -> usize {
-        (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOT_BITS)) as usize
-    }
-
-    /// The entry of a value, which is added after `prefix` if it is new. `None` once there are too many.
-    fn find(&mut self, key: u64, prefix: &[u8], value: &[u8]) -> Option<u16> {
-        let mut slot = Self::first_slot(key);
-        while let (known, entry) = self.slots[slot]
-            && entry != EMPTY
-        {
-            if known == key && self.page[self.entries[usize::from(entry)].clone()] == *value {
-                return Some(entry);
-            }
-            slot = (slot + 1) % self.slots.len();
+    pub fn new(values: usize, of_floats: bool) -> Self {
+        let most_entries = values.clamp(1, if of_floats { MOST_FLOATS } else { FEW_ENTRIES });
+        Self {
+            slots: vec![EMPTY; 4 * most_entries.next_power_of_two()],
+            most_entries,
+            keys: Vec::new(),
+            page: Vec::new(),
+            texts: Vec::new(),
+            indices: Vec::with_capacity(values),
         }
-        if self.entries.len() == MOST_ENTRIES || self.page.len() + value.len() > MOST_BYTES {
-            return None;
-        }
-        self.slots[slot] = (key, self.entries.len() as u16);
-        self.page.extend_from_slice(prefix);
-        self.page.extend_from_slice(value);
-        self.entries.push(self.page.len() - value.len()..self.page.len());
-        Some(self.slots[slot].1)
     }
 
-    /// The entry of a value that its key stands for alone, if it is known.
-    #[inline(always)]
-    fn known(slots: &[(u64, u16); 1 << SLOT_BITS], key: u64) -> Option<u16> {
-        let mut slot = Self::first_slot(key);
-        while let (known, entry) = slots[slot]
-            && entry != EMPTY
-        {
-            if known == key {
-                return Some(entry);
-            }
-            slot = (slot + 1) % slots.len();
-        }
-        None
+    pub fn entries(&self) -> usize {
+        self.keys.len()
     }
 
-    /// Takes the next numbers, of `SIZE` bytes each.
+    /// Whether so many entries leave the indices too random to compress.
+    pub fn is_large(&self) -> bool {
+        self.entries() > FEW_ENTRIES
+    }
+
+    pub fn texts(&self) -> impl Iterator<Item = &[u8]> {
+        self.texts.iter().map(|entry| &self.page[entry.clone()])
+    }
+
+    /// Takes the next numbers, of `SIZE` bytes each. `None` once there are too many, or most have been new.
     pub fn add_numbers<const SIZE: usize>(&mut self, numbers: &[u8]) -> Option<()> {
-        let mut indices = std::mem::take(&mut self.indices);
+        let Self { slots, keys, page, indices, most_entries, .. } = self;
         let start = indices.len();
         indices.resize(start + numbers.len() / SIZE, 0);
-        for (index, number) in indices[start..].iter_mut().zip(numbers.as_chunks::<SIZE>().0) {
+        for (seen, (index, number)) in (start..).zip(indices[start..].iter_mut().zip(numbers.as_chunks::<SIZE>().0)) {
             let mut key = [0; 8];
             key[..SIZE].copy_from_slice(number);
             let key = u64::from_le_bytes(key);
-            *index = Self::known(&self.slots, key).or_else(|| self.find(key, &[], number))?;
+            let slot = probe(slots, key, |entry| keys[entry] == key);
+            if slots[slot] == EMPTY {
+                if keys.len() == *most_entries || keys.len() > FEW_ENTRIES.max(seen / 4 * 3) {
+                    return None;
+                }
+                slots[slot] = keys.len() as u16;
+                keys.push(key);
+                page.extend_from_slice(number);
+            }
+            *index = slots[slot];
         }
-        self.indices = indices;
         Some(())
     }
 
@@ -91,25 +88,36 @@ impl Dictionary {
     #[inline]
     pub fn add_bytes(&mut self, value: &[u8], count: usize) -> Option<()> {
         // A short value is its own key, and the top bit tells those from digests.
-        let short = (value.len() < 8).then(|| little_endian(value) | (value.len() as u64) << 56);
-        let entry = short.and_then(|key| Self::known(&self.slots, key)).or_else(|| {
-            self.find(short.unwrap_or_else(|| xxh3_64(value) | 1 << 63), &(value.len() as u32).to_le_bytes(), value)
-        })?;
-        self.indices.extend(std::iter::repeat_n(entry, count));
+        let is_short = value.len() < 8;
+        let key = if is_short { little_endian(value) | (value.len() as u64) << 56 } else { xxh3_64(value) | 1 << 63 };
+        let is_it =
+            |entry: usize| self.keys[entry] == key && (is_short || self.page[self.texts[entry].clone()] == *value);
+        let slot = probe(&self.slots, key, is_it);
+        if self.slots[slot] == EMPTY {
+            if self.entries() == self.most_entries || self.page.len() + value.len() > MOST_TEXT_BYTES {
+                return None;
+            }
+            self.slots[slot] = self.entries() as u16;
+            self.keys.push(key);
+            self.page.extend((value.len() as u32).to_le_bytes());
+            self.page.extend_from_slice(value);
+            self.texts.push(self.page.len() - value.len()..self.page.len());
+        }
+        self.indices.extend(std::iter::repeat_n(self.slots[slot], count));
         Some(())
     }
 
     /// Whether it stores the values in less space than they take.
     pub fn pays(&self) -> bool {
-        2 * self.entries.len() < self.indices.len()
+        2 * self.entries() < self.indices.len()
     }
 
     /// Appends the entries of some values. They take whole bytes, which Zstandard packs better than Parquet does.
     pub fn write_indices(&self, values: Range<usize>, out: &mut Vec<u8>) {
         let indices = &self.indices[values];
-        let width = if self.entries.len() <= 256 { 8 } else { 16 };
+        let width = if self.entries() <= 256 { 8 } else { 16 };
         out.push(width as u8);
-        match self.entries.len() {
+        match self.entries() {
             _ if indices.is_empty() => {}
             1 => write_repeated(0, indices.len(), out),
             ..=256 => write_packed(indices.len(), width, out, |out| out.extend(indices.iter().map(|&it| it as u8))),

@@ -20,6 +20,7 @@ use rayon::prelude::*;
 use zstd::bulk::Compressor;
 use zstd::zstd_safe::CParameter;
 
+use super::delta::write_lengths_apart;
 use super::dictionary::Dictionary;
 use super::hybrid::{write_packed, write_repeated};
 use crate::table::is_constant;
@@ -92,7 +93,7 @@ impl<'a> Piece<'a> {
 }
 
 /// Each array is one batch's column.
-pub(in crate::lake) fn encode(field: &Field, column: ColumnDescPtr, arrays: &[&ArrayRef]) -> Result<Chunk> {
+pub(in crate::lake) fn encode(field: &Field, column: ColumnDescPtr, arrays: &[ArrayRef]) -> Result<Chunk> {
     let mut pieces: Vec<Piece> = Vec::new();
     let mut pages = vec![(0..0, 0)];
     for array in arrays {
@@ -101,17 +102,26 @@ pub(in crate::lake) fn encode(field: &Field, column: ColumnDescPtr, arrays: &[&A
         pages.push((held.start..pieces.len(), size + pieces[pieces.len() - 1].size()));
     }
     let values = pieces.last().map_or(0, |last| last.places.end);
-    let mut dictionary = Dictionary::new(values);
+    let mut dictionary = Dictionary::new(values, field.data_type() == &DataType::Float64);
     let fits = pieces.iter().all(|piece| piece.add_to(&mut dictionary).is_some());
     let dictionary = Some(&dictionary).filter(|dictionary| fits && dictionary.pays());
     let encoding = match field.data_type() {
         _ if dictionary.is_some() => Encoding::RLE_DICTIONARY,
         // nanoparquet misreads deltas of 64-bit integers. Split into bytes, they compress nearly as well.
         DataType::Int64 if values > 0 => Encoding::BYTE_STREAM_SPLIT,
+        // With their lengths apart the values are copied whole, and names such as rs123 compress three times as fast.
+        _ if values > 0 && pieces[0].bytes().is_some() => Encoding::DELTA_LENGTH_BYTE_ARRAY,
         _ => Encoding::PLAIN,
     };
-    // Without its Huffman stage Zstandard is half as fast again, and floats and indices lose next to nothing.
-    let level = if dictionary.is_some() || field.data_type() == &DataType::Float64 { -1 } else { 1 };
+    // Below level 1 Zstandard has no Huffman stage, by which floats and genotypes gain little. Lower still it looks for
+    // fewer matches: those among counts are short, and a large dictionary leaves hardly any.
+    let [level, dictionary_level] = match (dictionary, field.data_type()) {
+        (Some(dictionary), _) if dictionary.is_large() => [-20; 2],
+        (Some(_), DataType::List(_)) => [-4, 1],
+        (Some(_), _) | (None, DataType::Float64) => [-1, 1],
+        (None, _) if field.name() == "planes" => [-1; 2],
+        (None, _) => [1; 2],
+    };
 
     let data_page = |(held, _): &(Range<usize>, usize)| {
         let pieces = &pieces[held.clone()];
@@ -142,11 +152,11 @@ pub(in crate::lake) fn encode(field: &Field, column: ColumnDescPtr, arrays: &[&A
     if let Some(dictionary) = dictionary {
         let write = |out: &mut Vec<u8>| {
             out.extend(&dictionary.page);
-            dictionary.entries().len()
+            dictionary.entries()
         };
         let page =
             |buf, num_values| Page::DictionaryPage { buf, num_values, encoding: Encoding::PLAIN, is_sorted: false };
-        let written = writer.write_page(compressed(1, write, page)?)?;
+        let written = writer.write_page(compressed(dictionary_level, write, page)?)?;
         (start, uncompressed) = (written.bytes_written, written.uncompressed_size);
         encodings.push(Encoding::PLAIN);
     }
@@ -191,8 +201,9 @@ fn compressed(
             return Err(ParquetError::General("a batch's column is over 2 GB".into()));
         }
         compressor.set_compression_level(level)?;
-        // A table that fits in the first cache is a sixth faster, and finds as much.
+        // A table that fits in the first cache, and no short matches, are a fifth faster and find nearly as much.
         compressor.set_parameter(CParameter::HashLog(12))?;
+        compressor.set_parameter(CParameter::MinMatch(7))?;
         let mut packed = compressor.compress(body)?;
         packed.shrink_to_fit();
         Ok(CompressedPage::new(page(packed.into(), values as u32), body.len()))
@@ -273,14 +284,12 @@ fn write_values(pieces: &[Piece], encoding: Encoding, out: &mut Vec<u8>) {
         }
         return;
     }
+    if encoding == Encoding::DELTA_LENGTH_BYTE_ARRAY {
+        return write_lengths_apart(&pieces.iter().filter_map(Piece::bytes).collect::<Vec<_>>(), out);
+    }
     let mut flags = BooleanBufferBuilder::new(0);
     for piece in pieces {
-        if let Some(bytes) = piece.bytes() {
-            for value in bytes.iter().flatten() {
-                out.extend((value.len() as u32).to_le_bytes());
-                out.extend_from_slice(value);
-            }
-        } else if let Some(booleans) = piece.values.as_boolean_opt() {
+        if let Some(booleans) = piece.values.as_boolean_opt() {
             flags.append_buffer(booleans.values());
         } else {
             out.extend_from_slice(&piece.numbers());
@@ -328,7 +337,7 @@ fn statistics(field: &Field, pieces: &[Piece], dictionary: Option<&Dictionary>, 
         DataType::Utf8 => {
             let texts = || pieces.iter().flat_map(|piece| piece.values.as_string::<i32>()).flatten().map(str::as_bytes);
             let bounds = match dictionary {
-                Some(dictionary) => dictionary.entries().min().zip(dictionary.entries().max()),
+                Some(dictionary) => dictionary.texts().min().zip(dictionary.texts().max()),
                 None => texts().min().zip(texts().max()),
             };
             let short = bounds.filter(|(least, most)| least.len().max(most.len()) <= 256);

@@ -8,24 +8,24 @@ pub(super) enum Run<'a> {
     Packed(&'a [u8]),
 }
 
-fn write_header(mut header: usize, out: &mut Vec<u8>) {
-    while header >= 0x80 {
-        out.push(header as u8 | 0x80);
-        header >>= 7;
+pub(super) fn write_varint(mut number: usize, out: &mut Vec<u8>) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
     }
-    out.push(header as u8);
+    out.push(number as u8);
 }
 
 /// For a width of at most eight bits.
 pub(super) fn write_repeated(value: u8, count: usize, out: &mut Vec<u8>) {
-    write_header(count << 1, out);
+    write_varint(count << 1, out);
     out.push(value);
 }
 
 /// `pack` appends the values, which are then padded to a multiple of eight.
 pub(super) fn write_packed(count: usize, width: usize, out: &mut Vec<u8>, pack: impl FnOnce(&mut Vec<u8>)) {
     let groups = count.div_ceil(8);
-    write_header(groups << 1 | 1, out);
+    write_varint(groups << 1 | 1, out);
     let end = out.len() + groups * width;
     pack(out);
     out.resize(end, 0);

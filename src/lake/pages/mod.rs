@@ -3,6 +3,7 @@
 //! Its own encoder takes value after value through levels, a hash table and a run-length coder, which was a third of
 //! an import, and its decoder of lists is as slow. These work on whole arrays.
 
+mod delta;
 mod dictionary;
 mod encode;
 mod hybrid;
