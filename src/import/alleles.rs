@@ -4,8 +4,14 @@ use std::borrow::Cow;
 
 /// Alleles with their bases in upper case. An `<ID>` and a breakend's contig keep their case, since names are exact
 /// (VCF 4.3, section 1.6.1).
+#[inline(always)]
 pub(super) fn upper_case_bases(field: &[u8]) -> Cow<'_, str> {
-    /// Nearly every allele is one of these, and a table finds them without a branch on the letter.
+    one_base(field).map_or_else(|| upper_case_outside_names(field), Cow::Borrowed)
+}
+
+/// Nearly every allele is one of A, C, G and T, and a table finds them without a branch on the letter.
+#[inline(always)]
+pub(super) fn one_base(field: &[u8]) -> Option<&'static str> {
     static BASES: [&str; 256] = {
         let mut bases = [""; 256];
         bases[b'A' as usize] = "A";
@@ -14,12 +20,11 @@ pub(super) fn upper_case_bases(field: &[u8]) -> Cow<'_, str> {
         bases[b'T' as usize] = "T";
         bases
     };
-    if let [letter] = field
-        && let base = BASES[usize::from(*letter)]
-        && !base.is_empty()
-    {
-        return base.into();
-    }
+    let &[letter] = field else { return None };
+    Some(BASES[usize::from(letter)]).filter(|base| !base.is_empty())
+}
+
+fn upper_case_outside_names(field: &[u8]) -> Cow<'_, str> {
     let text = String::from_utf8_lossy(field);
     if !field.iter().any(u8::is_ascii_lowercase) {
         return text;

@@ -189,8 +189,13 @@ impl<'a> Staging<'a> {
         Ok(Some((source, part)))
     }
 
-    /// Reads a file into a part.
-    pub fn read(&mut self, file: &GenotypeFile, digest: String, context: Context) -> Result<(Source, Part)> {
+    /// Reads a file into a part, and meanwhile takes its digest if that is not known.
+    pub fn read(
+        &mut self,
+        file: &GenotypeFile,
+        mut digest: Option<String>,
+        context: Context,
+    ) -> Result<(Source, Part)> {
         let (session, name, started, first_site) =
             (self.session, &file.input.name, chrono::Utc::now(), self.next_site());
         let progress = session.progress(format!("Importing {name}"), 0);
@@ -203,13 +208,16 @@ impl<'a> Staging<'a> {
         let mut repeats = Repeats::default();
         self.repeats = 0;
         let mut part = self.write(&mut |emit| {
-            compute(|| {
+            let read = || {
                 file.read(context, first_site as i64, &mut observed, &mut |batch| {
                     progress.inc(batch.num_rows() as u64);
                     census.observe(&batch)?;
                     emit(if file.format.marks_repeats() { repeats.mark(batch)? } else { batch })
                 })
-            })
+            };
+            let (read, taken) = compute(|| rayon::join(read, || digest.take().map_or_else(|| file.digest(), Ok)));
+            read?;
+            taken.map(|taken| digest = Some(taken))
         })?;
         drop(progress);
         let repeats = self.repeats + repeats.marked;
@@ -273,7 +281,10 @@ impl<'a> Staging<'a> {
             "unplaced": unplaced,
         });
         let provenance = Provenance::since(started, json!(context.options), session.seed, summary);
-        Ok((Source { name: name.clone(), fingerprint: digest, first_site, sites, provenance }, part))
+        Ok((
+            Source { name: name.clone(), fingerprint: digest.unwrap_or_default(), first_site, sites, provenance },
+            part,
+        ))
     }
 
     /// Sorts together the parts whose positions interleave on a chromosome.

@@ -190,24 +190,26 @@ impl Import<'_> {
     }
 }
 
-/// The files that the lake does not have yet, with their digests.
+/// The files that the lake does not have yet, with the digests that are needed beforehand.
 fn open_new(
     session: &Session,
     before: &Manifest,
     inputs: Vec<Input>,
     options: &ImportOptions,
     units: &ImportUnits,
-) -> Result<(Vec<GenotypeFile>, Vec<String>)> {
+) -> Result<(Vec<GenotypeFile>, Vec<Option<String>>)> {
     let (mut files, mut digests) = (Vec::new(), Vec::new());
+    // With nothing to compare it with, a digest waits until the file is read, so that the disk is read once.
+    let is_first = inputs.len() == 1 && before.sources.is_empty() && options.region.is_none() && units.are_unused();
     for input in inputs {
         // A digest reads the whole file, so a shard takes none that it can do without. The publisher takes all.
         if session.shard.is_some() && before.sources.iter().any(|source| source.name == input.name) {
             continue;
         }
         let file = GenotypeFile::open(input, options)?;
-        if !units.is_mine(files.len()) {
+        if is_first || !units.is_mine(files.len()) {
             files.push(file);
-            digests.push(String::new());
+            digests.push(None);
             continue;
         }
         let digest = match options
@@ -233,9 +235,9 @@ fn open_new(
                     "import it into a new lake with --lake",
                 ));
             }
-            None if !digests.contains(&digest) => {
+            None if !digests.iter().flatten().any(|other| *other == digest) => {
                 files.push(file);
-                digests.push(digest);
+                digests.push(Some(digest));
             }
             _ => session.notice(format!("{} is already imported", file.input.name)),
         }

@@ -148,6 +148,19 @@ impl Text {
         self.line - before
     }
 
+    /// Passes over the next line, which is at hand and has this length before its LF.
+    #[inline]
+    pub fn pass_line(&mut self, length: usize) {
+        self.taken += length + 1;
+        self.line += 1;
+    }
+
+    /// The line that [`Self::pass_line`] has just passed.
+    #[inline]
+    pub fn passed_line(&self, length: usize) -> &[u8] {
+        &self.ahead[self.taken - 1 - length..][..length]
+    }
+
     /// Replaces `line` with the next one, without its line end, which is LF, CRLF or CR. False at the end of the file.
     pub fn read_line(&mut self, line: &mut Vec<u8>) -> Result<bool> {
         line.clear();
@@ -183,8 +196,11 @@ impl Text {
     }
 
     /// The next bytes, which stay unread. Empty only at the end of the file.
+    #[inline]
     pub fn peek(&mut self) -> Result<&[u8]> {
-        if let Err(error) = self.fill_buf() {
+        if self.taken == self.ahead.len()
+            && let Err(error) = self.fill_buf()
+        {
             return Err(read_error(&self.name, error));
         }
         Ok(&self.ahead[self.taken..])
@@ -234,8 +250,12 @@ impl BufRead for Text {
 }
 
 impl Read for Text {
+    #[inline]
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read = self.fill_buf()?.read(buffer)?;
+        if self.taken == self.ahead.len() {
+            self.fill_buf()?;
+        }
+        let read = (&self.ahead[self.taken..]).read(buffer)?;
         self.taken += read;
         Ok(read)
     }

@@ -30,6 +30,11 @@ impl ImportUnits {
         self.of_shards.is_mine(index)
     }
 
+    /// Whether this is no shard, and no unit was there at the start.
+    pub fn are_unused(&self) -> bool {
+        !self.is_shard && self.of_shards.is_empty() && self.of_publisher.is_empty()
+    }
+
     /// Where a unit was at the start.
     pub fn holding(&self, unit: &str) -> impl Iterator<Item = &Units> {
         [&self.of_shards, &self.of_publisher].into_iter().filter(move |units| units.has(unit))

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use sweeplake_core::kernel::columns::ascii;
+
 use super::text::Text;
 use crate::Result;
 
@@ -26,9 +28,17 @@ pub(super) fn next_row(text: &mut Text, line: &mut Vec<u8>) -> Result<bool> {
 }
 
 /// A name on the line that `text` read last.
-#[inline]
+#[inline(always)]
 pub(super) fn name<'a>(word: &'a [u8], text: &Text) -> Result<&'a str> {
-    str::from_utf8(word).map_err(|_| text.fault("the line is not UTF-8 text", "save the file as plain text in UTF-8"))
+    ascii(word)
+        .or_else(|| str::from_utf8(word).ok())
+        .ok_or_else(|| text.fault("the line is not UTF-8 text", "save the file as plain text in UTF-8"))
+}
+
+/// With U+FFFD for what is not UTF-8.
+#[inline(always)]
+pub(super) fn lossy(word: &[u8]) -> Cow<'_, str> {
+    ascii(word).map_or_else(|| String::from_utf8_lossy(word), Cow::Borrowed)
 }
 
 /// Also as R writes round numbers, such as `1e+05`.

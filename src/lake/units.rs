@@ -45,6 +45,11 @@ impl Units {
         self.present.contains(&self.name(unit))
     }
 
+    /// Whether there was none at the start.
+    pub fn is_empty(&self) -> bool {
+        self.present.is_empty()
+    }
+
     /// Whether this process makes the unit with this number.
     pub fn is_mine(&self, index: usize) -> bool {
         self.shard.is_none_or(|shard| shard.owns(self.shard_offset + index))

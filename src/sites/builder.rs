@@ -19,6 +19,8 @@ pub struct Layout {
     /// The lake's index of each of the file's samples, and the lake's other samples; `None` if the two agree.
     pub(super) places: Option<(Vec<usize>, Vec<u64>)>,
     pub(super) populations: Vec<Members>,
+    /// The members of each.
+    pub(super) sizes: Vec<i32>,
     /// The lake's index of each of the file's pools; empty if the two agree.
     pub(super) pools: Vec<usize>,
     pub basis: Basis,
@@ -40,6 +42,7 @@ impl Layout {
             samples,
             places,
             populations: members.iter().map(words).collect(),
+            sizes: members.iter().map(|members| members.len() as i32).collect(),
             pools: Vec::new(),
             basis: Basis::Calls,
         }
@@ -176,11 +179,14 @@ impl<'a> SiteBuilder<'a> {
     #[inline]
     fn push_record(&mut self, record: &Record) {
         let row = self.positions.len();
-        let values =
-            [Some(record.chrom), record.id, Some(record.reference), record.alternates, record.filter, record.ancestral];
-        for (column, value) in self.texts.iter_mut().zip(values) {
-            self.bytes += column.push(row, value.unwrap_or_default().as_bytes());
-        }
+        // Written out, since copying the fields to an array stalls on the stores that have just made them.
+        let [chrom, id, reference, alternates, filter, ancestral] = &mut self.texts;
+        self.bytes += chrom.push(row, record.chrom.as_bytes())
+            + id.push(row, record.id.unwrap_or_default().as_bytes())
+            + reference.push(row, record.reference.as_bytes())
+            + alternates.push(row, record.alternates.unwrap_or_default().as_bytes())
+            + filter.push(row, record.filter.unwrap_or_default().as_bytes())
+            + ancestral.push(row, record.ancestral.unwrap_or_default().as_bytes());
         self.positions.push(record.pos);
         if record.end.is_some() {
             self.ends.resize(row, None);

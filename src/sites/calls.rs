@@ -190,6 +190,29 @@ impl Calls {
         self.absent.clear();
     }
 
+    /// Packs biallelic diploid calls with no phase. `fill` writes the bitmaps of the samples with two copies of allele 1,
+    /// with any, and with no call, and says whether the last two have a member.
+    #[inline]
+    pub fn pack_unphased(&mut self, samples: usize, fill: impl FnOnce([&mut [u64]; 3]) -> [bool; 2]) {
+        (self.samples, self.ploidy) = (samples, 2);
+        let width = self.width();
+        self.planes.resize(2 * width, 0);
+        self.unphased.resize(width, 0);
+        let (two, any) = self.planes.split_at_mut(width);
+        // Most sites have no missing call, so that bitmap borrows the place of one that is always needed.
+        let [has_carriers, has_missing] = fill([two, any, &mut self.unphased]);
+        if !has_carriers {
+            self.planes.clear();
+        }
+        self.missing.clear();
+        if has_missing {
+            (0..2).for_each(|_| self.missing.extend(&self.unphased));
+        }
+        self.unphased.fill(u64::MAX);
+        self.unphased.last_mut().into_iter().for_each(|last| *last = bits::full_word(samples, width - 1));
+        self.absent.clear();
+    }
+
     /// The same calls with each allele `a` as `alleles[a]`.
     pub fn recoded(&self, alleles: &[usize]) -> Self {
         let width = self.width();

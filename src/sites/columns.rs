@@ -114,13 +114,7 @@ impl GenotypeColumns {
             tally(calls, alleles, &layout.populations, &mut self.tallies);
             return self.push_tallies();
         };
-        tally_biallelic(
-            alt,
-            missing,
-            &layout.populations,
-            self.counts.open(self.rows),
-            self.heterozygotes.open(self.rows),
-        );
+        tally_biallelic(alt, missing, layout, self.counts.open(self.rows), self.heterozygotes.open(self.rows));
         self.rows += 1;
         (2 * size_of::<i32>() + size_of::<f64>()) * layout.populations.len()
     }

@@ -1,6 +1,6 @@
 //! Allele counts by population, with the sums over individuals that Weir & Cockerham's estimator needs.
 
-use super::Calls;
+use super::{Calls, Layout};
 use sweeplake_core::kernel::{bits, multiversion};
 
 /// A population as the words of the sample bitmap that hold its members: `(word, members)`.
@@ -34,22 +34,28 @@ impl Tallies {
 multiversion! {
     /// Appends each population's counts and heterozygotes at the usual site, where every call is diploid and whole or
     /// missing. The bitmaps are those of [`Calls::biallelic_diploid`].
-    pub(super) fn tally_biallelic(alt: &[u64], missing: &[u64], populations: &[Members], counts: &mut Vec<i32>, heterozygous: &mut Vec<f64>) {
+    pub(super) fn tally_biallelic(alt: &[u64], missing: &[u64], layout: &Layout, counts: &mut Vec<i32>, heterozygous: &mut Vec<f64>) {
+        let Layout { populations, sizes, .. } = layout;
         let (firsts, seconds) = alt.split_at(alt.len() / 2);
         let seconds = &seconds[..firsts.len()];
-        for members in populations {
-            let [mut individuals, mut heterozygotes, mut homozygotes] = [0; 3];
+        let (pairs, singles) = (counts.len(), heterozygous.len());
+        counts.resize(pairs + 2 * populations.len(), 0);
+        heterozygous.resize(singles + populations.len(), 0.0);
+        let sums = counts[pairs..].as_chunks_mut().0.iter_mut().zip(&mut heterozygous[singles..]);
+        for ((members, &size), (counts, heterozygous)) in populations.iter().zip(sizes).zip(sums) {
+            let (mut individuals, mut heterozygotes, mut homozygotes) = (size, 0, 0);
             for &(word, members) in members {
                 // Hiding the index stops the compiler from vectorising these few words, with slow gathers.
                 let word = std::hint::black_box(word);
-                let (first, second) = (firsts[word] & members, seconds[word] & members);
-                individuals += (members & !missing.get(word).unwrap_or(&0)).count_ones() as i32;
-                heterozygotes += (first ^ second).count_ones() as i32;
-                homozygotes += (first & second).count_ones() as i32;
+                heterozygotes += ((firsts[word] ^ seconds[word]) & members).count_ones() as i32;
+                homozygotes += (firsts[word] & seconds[word] & members).count_ones() as i32;
+                if let Some(missing) = missing.get(word) {
+                    individuals -= (missing & members).count_ones() as i32;
+                }
             }
             let copies = heterozygotes + 2 * homozygotes;
-            counts.extend([2 * individuals - copies, copies]);
-            heterozygous.push(heterozygotes.into());
+            *counts = [2 * individuals - copies, copies];
+            *heterozygous = heterozygotes.into();
         }
     }
 }

@@ -140,6 +140,18 @@ proptest! {
         });
         let members = |plane: usize| (0..count).filter(move |code| bit(2 * code + plane));
         prop_assert_eq!(&planes, &[0, 1].map(|plane| bits::from_members(count, members(plane))));
+        let whole = bytes.as_chunks().0;
+        let of_bed = on_every_path(|| {
+            let mut bitmaps = [(); 3].map(|()| vec![7; whole.len()]);
+            let have_members = codes::split_bed(whole, bitmaps.each_mut().map(Vec::as_mut_slice));
+            assert_eq!(have_members, [1, 2].map(|at| bits::size(&bitmaps[at]) > 0));
+            bitmaps
+        });
+        let having = |codes: &[u8]| {
+            let samples = 64 * whole.len();
+            bits::from_members(samples, (0..samples).filter(|at| codes.contains(&(bytes[at / 4] >> (at % 4 * 2) & 3))))
+        };
+        prop_assert_eq!(of_bed, [having(&[0b00]), having(&[0b00, 0b10]), having(&[0b01])]);
         let dealt = on_every_path(|| {
             let mut set = planes[0].clone();
             codes::deal(&bytes, spare, &mut set);

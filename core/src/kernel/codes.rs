@@ -38,6 +38,26 @@ with_masks! {
 }
 
 with_masks! {
+    /// From a `.bed`'s codes, sixteen bytes a word: 00 is two copies of the alternate, 01 missing, 10 one of each, and
+    /// 11 two of the reference. Fills the bitmaps of those with two copies, with any, and with no call, and says whether the
+    /// last two have a member.
+    pub fn split_bed<masks>(bytes: &[[u8; 16]], bitmaps: [&mut [u64]; 3]) -> [bool; 2] {
+        let (mut carriers, mut uncalled) = (0, 0);
+        let [two, any, missing] = bitmaps;
+        for (((codes, two), any), missing) in bytes.iter().zip(two).zip(any).zip(missing) {
+            let codes = u128::from_le_bytes(*codes);
+            let (first, second) = (codes as u64, (codes >> 64) as u64);
+            let low = masks.extract(first, EVEN) | masks.extract(second, EVEN) << 32;
+            let high = masks.extract(first, !EVEN) | masks.extract(second, !EVEN) << 32;
+            (*two, *any, *missing) = (!low & !high, !low, low & !high);
+            carriers |= *any;
+            uncalled |= *missing;
+        }
+        [carriers != 0, uncalled != 0]
+    }
+}
+
+with_masks! {
     /// Deals a bit array, from its bit `start` on, to the members of a set. Those that get a clear bit leave the set.
     pub fn deal<masks>(array: &[u8], start: usize, set: &mut [u64]) {
         let mut at = start;

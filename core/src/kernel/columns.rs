@@ -5,25 +5,48 @@ use super::calls::{CallWords, scan_diploid};
 use super::masks::{EVEN, padded, with_masks};
 
 with_masks! {
-    /// Fills `edges` with the start and the end of each word between spaces and tabs, and returns how many words fit.
-    pub fn word_edges<masks>(line: &[u8], edges: &mut [usize]) -> usize {
-        let (whole, rest) = line.as_chunks::<64>();
-        let last = padded(rest, b' ');
-        let (mut found, mut in_word) = (0, 0);
-        for index in 0..=whole.len() {
-            let block = whole.get(index).unwrap_or(&last);
-            let letters = !(masks.equal(block, b' ') | masks.equal(block, b'\t'));
+    /// Fills `edges` with the start and the end of each word between spaces and tabs, in the first line of `text`.
+    /// Returns how many words fit, and the length of that line, which ends before a CR or LF.
+    pub fn word_edges<masks>(text: &[u8], edges: &mut [usize]) -> (usize, usize) {
+        let (mut found, mut in_word, mut start) = (0, 0, 0);
+        loop {
+            let last;
+            let block = match text[start..].first_chunk() {
+                Some(block) => block,
+                None => {
+                    last = padded(&text[start..], b'\n');
+                    &last
+                }
+            };
+            let ends = masks.equal(block, b'\n') | masks.equal(block, b'\r');
+            let letters = !(masks.equal(block, b' ') | masks.equal(block, b'\t')) & !ends & ends.wrapping_sub(1);
             let mut changes = letters ^ (letters << 1 | in_word);
             in_word = letters >> 63;
-            while changes != 0 {
-                let Some(edge) = edges.get_mut(found) else { return found / 2 };
-                *edge = 64 * index + changes.trailing_zeros() as usize;
+            while changes != 0 && found < edges.len() {
+                edges[found] = start + changes.trailing_zeros() as usize;
                 changes &= changes - 1;
                 found += 1;
             }
+            if ends != 0 {
+                return (found / 2, start + ends.trailing_zeros() as usize);
+            }
+            start += 64;
         }
-        found / 2
     }
+}
+
+/// The bytes as text, if they are ASCII. For a short name that is several times as quick as checking UTF-8.
+#[inline(always)]
+#[allow(unsafe_code)]
+pub fn ascii(bytes: &[u8]) -> Option<&str> {
+    let all = match bytes.last_chunk() {
+        Some(&last) => {
+            bytes.as_chunks().0.iter().fold(u64::from_le_bytes(last), |all, &eight| all | u64::from_le_bytes(eight))
+        }
+        None => bytes.iter().fold(0, |all, &byte| all | u64::from(byte)),
+    };
+    // SAFETY: no byte has its top bit set, and ASCII is UTF-8.
+    (all & 0x8080_8080_8080_8080 == 0).then(|| unsafe { str::from_utf8_unchecked(bytes) })
 }
 
 /// A record's sample columns, each of which follows a tab and starts with a call.

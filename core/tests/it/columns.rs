@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use sweeplake_core::kernel::columns::{SampleColumns, scan_binary_calls, word_edges};
+use sweeplake_core::kernel::columns::{SampleColumns, ascii, scan_binary_calls, word_edges};
 use sweeplake_core::kernel::{bits, codes, reference};
 
 use crate::support::on_every_isa;
@@ -11,13 +11,22 @@ proptest! {
     #![proptest_config(Config { cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn words_are_those_between_blanks(line in "[ab \t]{0,200}", most in 1usize..40) {
+    fn words_are_those_between_blanks(line in "[ab \t]{0,200}", after in "([\r\n][ab \n]{0,90})?", most in 1usize..40) {
         let found = on_every_isa(|| {
             let mut edges = vec![0; 2 * most];
-            let words = word_edges(line.as_bytes(), &mut edges);
+            let (words, length) = word_edges(format!("{line}{after}").as_bytes(), &mut edges);
+            assert_eq!(length, line.len());
             edges.chunks(2).take(words).map(|edges| &line[edges[0]..edges[1]]).collect::<Vec<_>>()
         });
         prop_assert_eq!(found, line.split_whitespace().take(most).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn text_is_ascii_unless_any_byte_is_not(text in "[ -~]{0,30}", at: prop::sample::Index, byte in 128u8..) {
+        prop_assert_eq!(ascii(text.as_bytes()), Some(text.as_str()));
+        let mut bytes = text.into_bytes();
+        bytes.insert(at.index(bytes.len() + 1), byte);
+        prop_assert_eq!(ascii(&bytes), None);
     }
 
     #[test]

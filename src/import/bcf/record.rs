@@ -11,6 +11,7 @@ use crate::import::fields::{Fault, Field, Gatherer, Mode, Present, SampleFields,
 use crate::import::phase_sets::PhaseSet;
 use crate::import::reader::{Context, Observed};
 use crate::import::vcf::check_size;
+use crate::import::words::lossy;
 use crate::sites::{Calls, MISSING, Record, SiteBuilder, Slot};
 use sweeplake_core::kernel::calls::CallWords;
 use sweeplake_core::kernel::columns::scan_binary_calls;
@@ -203,7 +204,7 @@ impl<'a> Site<'a> {
         let [chrom, pos, _length, qual, alleles_infos, formats_samples] = [(); 6].map(|()| site.word());
         let (alleles_infos, formats_samples) = (alleles_infos?, formats_samples?);
         let (formats, samples) = (formats_samples >> 24, (formats_samples & 0xff_ffff) as usize);
-        let id = String::from_utf8_lossy(site.values(1)?.text());
+        let id = lossy(site.values(1)?.text());
         let mut allele = || Some(upper_case_bases(site.values(1)?.text())).filter(|allele| !allele.contains(','));
         let others = (alleles_infos >> 16).checked_sub(1)?;
         let reference = allele()?;

@@ -2,7 +2,6 @@
 
 use std::io::{BufRead, Read};
 
-use sweeplake_core::kernel::calls::CallWords;
 use sweeplake_core::kernel::{bits, codes};
 
 use super::{Genotypes, Kind, MISMATCH, Marker, Set, companion, samples};
@@ -39,10 +38,8 @@ struct Bed {
     samples: usize,
     /// The number read.
     variants: u64,
-    /// Of the last variant.
-    bytes: Vec<u8>,
-    planes: Vec<[u64; 2]>,
-    words: Vec<CallWords>,
+    /// Of the last variant, and then homozygotes for the reference up to a whole word.
+    codes: Vec<[u8; 16]>,
 }
 
 impl Bed {
@@ -56,32 +53,30 @@ impl Bed {
             ));
         }
         text.consume(3);
-        let bytes = vec![0; samples.div_ceil(4)];
-        let unphased = |index| CallWords { unphased: bits::full_word(samples, index), ..CallWords::default() };
-        let words = (0..bits::words(samples)).map(unphased).collect();
-        Ok(Self { input: input.clone(), text, samples, variants: 0, bytes, planes: Vec::new(), words })
+        Ok(Self { input: input.clone(), text, samples, variants: 0, codes: vec![[u8::MAX; 16]; bits::words(samples)] })
     }
 }
 
 impl Genotypes for Bed {
+    #[inline]
     fn advance(&mut self) -> Result<()> {
         self.variants += 1;
-        self.text.read_exact(&mut self.bytes).map_err(|error| match error.kind() {
+        let bytes = &mut self.codes.as_flattened_mut()[..self.samples.div_ceil(4)];
+        self.text.read_exact(bytes).map_err(|error| match error.kind() {
             std::io::ErrorKind::UnexpectedEof => {
                 Error::in_file(&self.text.name, format!("the file is truncated at variant {}", self.variants), MISMATCH)
             }
             _ => read_error(&self.text.name, error),
-        })
+        })?;
+        if let Some(last) = bytes.get_mut(self.samples / 4) {
+            *last |= u8::MAX << (self.samples % 4 * 2);
+        }
+        Ok(())
     }
 
-    /// 00 is two copies of the alternate, 01 missing, 10 one of each, and 11 two of the reference.
+    #[inline]
     fn load(&mut self, _: &mut Marker, calls: &mut Calls) -> Result<()> {
-        codes::split(&self.bytes, self.samples, &mut self.planes);
-        for (words, &[low, high]) in self.words.iter_mut().zip(&self.planes) {
-            let all = words.unphased;
-            (words.alt, words.missing) = ([!low & !high & all, !low & all], [low & !high; 2]);
-        }
-        calls.pack_diploid(self.samples, &self.words);
+        calls.pack_unphased(self.samples, |bitmaps| codes::split_bed(&self.codes, bitmaps));
         Ok(())
     }
 

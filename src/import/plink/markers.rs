@@ -4,12 +4,12 @@ use std::borrow::Cow;
 
 use sweeplake_core::kernel::columns::word_edges;
 
-use crate::import::alleles::{ancestral_allele, upper_case_bases};
+use crate::Result;
+use crate::import::alleles::{ancestral_allele, one_base, upper_case_bases};
 use crate::import::input::Input;
 use crate::import::text::Text;
 use crate::import::{limits, words};
 use crate::region::MAX_POSITION;
-use crate::{Error, Result};
 
 /// A `.pvar` has at most these before FORMAT.
 const HEADINGS: [&str; 9] = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "CM"];
@@ -22,18 +22,18 @@ pub(in crate::import) enum Kind {
     Snp,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(in crate::import) struct Marker<'a> {
     pub chrom: &'a str,
     /// Negative if the variant is to be left out.
     pub pos: i64,
     pub id: Option<&'a str>,
     /// `None` stands for an allele that was never seen.
-    pub reference: Option<Cow<'a, str>>,
-    pub alternates: Option<Cow<'a, str>>,
+    pub reference: Option<&'a str>,
+    pub alternates: Option<&'a str>,
     pub qual: Option<f64>,
     pub filter: Option<&'a str>,
-    pub ancestral: Option<Cow<'a, str>>,
+    pub ancestral: Option<&'a str>,
     pub end: Option<i64>,
 }
 
@@ -57,9 +57,16 @@ pub(super) struct Markers {
     text: Text,
     kind: Kind,
     columns: Columns,
-    line: Vec<u8>,
-    /// Whether `line` has been read and not yet taken.
+    /// The length of the last line, if it lies whole in the text's buffer. Otherwise it is in `copy`.
+    in_place: Option<usize>,
+    copy: Vec<u8>,
+    /// The start and the end of each of its first `words` words.
+    edges: [usize; 2 * (HEADINGS.len() + 1)],
+    words: usize,
+    /// Whether it has been read and not yet taken.
     is_ahead: bool,
+    /// Its reference, alternates and ancestral allele, where the line does not spell them as the lake does.
+    respelt: [String; 3],
     /// Whether the header says that every chromosome has one copy.
     pub is_haploid: bool,
 }
@@ -95,19 +102,46 @@ impl Markers {
             }
             (_, Kind::Snp, _) => return Err(miscounted("four or six")),
         };
-        Ok(Self { text, kind, columns, line, is_ahead, is_haploid })
+        let mut edges = [0; _];
+        let (words, _) = word_edges(&line, &mut edges);
+        Ok(Self {
+            text,
+            kind,
+            columns,
+            in_place: None,
+            copy: line,
+            edges,
+            words,
+            is_ahead,
+            respelt: Default::default(),
+            is_haploid,
+        })
     }
 
+    #[inline(always)]
+    fn line(&self) -> &[u8] {
+        self.in_place.map_or(&self.copy, |length| self.text.passed_line(length))
+    }
+
+    #[inline(always)]
     fn advance(&mut self) -> Result<bool> {
         if std::mem::take(&mut self.is_ahead) {
             return Ok(true);
         }
-        while self.text.read_line(&mut self.line)? {
-            if self.line.trim_ascii_start().first().is_some_and(|&byte| byte != b'#') {
+        loop {
+            let ahead = self.text.peek()?;
+            let (words, length) = word_edges(ahead, &mut self.edges);
+            self.words = words;
+            self.in_place = (ahead.get(length) == Some(&b'\n')).then_some(length);
+            match self.in_place {
+                Some(length) => self.text.pass_line(length),
+                None if self.text.read_line(&mut self.copy)? => self.words = word_edges(&self.copy, &mut self.edges).0,
+                None => return Ok(false),
+            }
+            if self.words > 0 && self.line()[self.edges[0]] != b'#' {
                 return Ok(true);
             }
         }
-        Ok(false)
     }
 
     /// The next variant's chromosome, and how many variants of it were passed with that one.
@@ -115,22 +149,24 @@ impl Markers {
         if !self.advance()? {
             return Ok(None);
         }
-        let mut edges = [0; 4];
-        word_edges(&self.line, &mut edges);
-        let [start, end] = edges.as_chunks().0[self.columns.chrom];
-        let more = self.line.get(..=end).filter(|_| end > 0).map_or(0, |prefix| self.text.skip_lines(prefix));
-        Ok(Some((&self.line[start..end], 1 + more as usize)))
+        let [start, end] = *self.edges.as_chunks().0[..self.words].get(self.columns.chrom).unwrap_or(&[0; 2]);
+        if let Some(length) = self.in_place.take() {
+            self.text.passed_line(length).clone_into(&mut self.copy);
+        }
+        let more = self.copy.get(..=end).filter(|_| end > 0).map_or(0, |prefix| self.text.skip_lines(prefix));
+        Ok(Some((&self.copy[start..end], 1 + more as usize)))
     }
 
+    #[inline(always)]
     pub fn next(&mut self) -> Result<Option<Marker<'_>>> {
         if !self.advance()? {
             return Ok(None);
         }
-        let Self { text, columns, .. } = &*self;
-        let mut edges = [0; 2 * (HEADINGS.len() + 1)];
-        let wanted = columns.count + usize::from(!columns.are_named);
-        let found = word_edges(&self.line, &mut edges[..2 * wanted]);
-        let cell = |column: usize| &self.line[edges[2 * column]..edges[2 * column + 1]];
+        let Self { text, columns, edges, respelt: [own_reference, own_alternates, own_ancestral], .. } = self;
+        let (text, columns, edges) = (&*text, &*columns, &*edges);
+        let line = self.in_place.map_or(&self.copy[..], |length| text.passed_line(length));
+        let found = self.words.min(columns.count + usize::from(!columns.are_named));
+        let cell = |column: usize| &line[edges[2 * column]..edges[2 * column + 1]];
         if found != columns.count {
             let problem = format!("the line does not have {} columns, as those before it do", columns.count);
             return Err(text.fault(problem, "correct it; names cannot hold spaces"));
@@ -140,48 +176,72 @@ impl Markers {
             return Err(text.fault(problem, "correct it, or start a line of headings with #"));
         };
         let present = |column: Option<usize>| column.map(cell).filter(|&cell| cell != b".");
-        let name = |column| present(column).map(|cell| words::name(cell, text)).transpose();
-        let mut marker = Marker {
-            chrom: words::name(cell(columns.chrom), text)?,
-            pos,
-            id: name(columns.id)?,
-            qual: name(columns.qual)?.and_then(|qual| qual.parse().ok()),
-            filter: name(columns.filter)?
-                .map(|filter| if filter.eq_ignore_ascii_case("PASS") { "PASS" } else { filter }),
-            ..Marker::default()
-        };
-        for entry in present(columns.info).into_iter().flat_map(|info| info.split(|&byte| byte == b';')) {
-            match entry {
-                [b'A', b'A', b'=', value @ ..] => marker.ancestral = ancestral_allele(value),
-                [b'E', b'N', b'D', b'=', value @ ..] => {
-                    marker.end = words::whole_number(value).filter(|end| (0..=MAX_POSITION).contains(end));
-                }
-                _ => {}
+        let mut marker = Marker { chrom: words::name(cell(columns.chrom), text)?, pos, ..Marker::default() };
+        if let Some(id) = present(columns.id) {
+            marker.id = Some(words::name(id, text)?);
+        }
+        if let Some(qual) = present(columns.qual) {
+            marker.qual = words::name(qual, text)?.parse().ok();
+        }
+        if let Some(filter) = present(columns.filter) {
+            marker.filter =
+                Some(if filter.eq_ignore_ascii_case(b"PASS") { "PASS" } else { words::name(filter, text)? });
+        }
+        if let Some(info) = present(columns.info) {
+            (marker.ancestral, marker.end) = read_info(info, own_ancestral);
+        }
+        if let Some([reference, alternates]) = columns.alleles {
+            let (reference, alternates) = (cell(reference), cell(alternates));
+            (marker.reference, marker.alternates) = (one_base(reference), one_base(alternates));
+            if marker.reference.is_none() || marker.alternates.is_none() {
+                check_alleles(reference, alternates, columns, text)?;
+                let unseen: &[u8] = if self.kind == Kind::Snp { b"X" } else { b"." };
+                let allele = |cell, own| (cell != b"0" && cell != unseen).then(|| held(upper_case_bases(cell), own));
+                marker.reference = allele(reference, own_reference);
+                marker.alternates = allele(alternates, own_alternates);
             }
         }
-        if let Some([reference, alternates]) = columns.alleles.map(|at| at.map(cell)) {
-            self.check_alleles(reference, alternates)?;
-            let unseen: &[u8] = if self.kind == Kind::Snp { b"X" } else { b"." };
-            let allele = |cell| (cell != b"0" && cell != unseen).then(|| upper_case_bases(cell));
-            marker.reference = allele(reference);
-            marker.alternates = allele(alternates);
-        }
         if self.kind == Kind::Snp && marker.reference.is_none() && marker.alternates.is_none() {
-            marker.reference = Some("1".into());
-            marker.alternates = Some("2".into());
+            (marker.reference, marker.alternates) = (Some("1"), Some("2"));
         }
         Ok(Some(marker))
     }
+}
 
-    fn check_alleles(&self, reference: &[u8], alternates: &[u8]) -> Result<(), Error> {
-        let commas = alternates.iter().filter(|&&byte| byte == b',').count();
-        if reference.contains(&b',') || (commas > 0 && !self.columns.are_named) {
-            Err(self.text.fault("an allele holds a comma", "split multi-allelic variants, or import them as VCF"))
-        } else if commas + 2 > limits::ALLELES {
-            Err(self.text.fault(format!("the variant has more than {} alleles", limits::ALLELES), "remove it"))
-        } else {
-            Ok(())
+/// The text, which is kept in `own` unless it is borrowed.
+fn held<'a>(text: Cow<'a, str>, own: &'a mut String) -> &'a str {
+    match text {
+        Cow::Borrowed(text) => text,
+        Cow::Owned(text) => {
+            *own = text;
+            own
         }
+    }
+}
+
+/// AA and END.
+fn read_info<'a>(info: &'a [u8], own_ancestral: &'a mut String) -> (Option<&'a str>, Option<i64>) {
+    let (mut ancestral, mut end) = (None, None);
+    for entry in info.split(|&byte| byte == b';') {
+        match entry {
+            [b'A', b'A', b'=', value @ ..] => ancestral = ancestral_allele(value),
+            [b'E', b'N', b'D', b'=', value @ ..] => {
+                end = words::whole_number(value).filter(|end| (0..=MAX_POSITION).contains(end));
+            }
+            _ => {}
+        }
+    }
+    (ancestral.map(|allele| held(allele, own_ancestral)), end)
+}
+
+fn check_alleles(reference: &[u8], alternates: &[u8], columns: &Columns, text: &Text) -> Result<()> {
+    let commas = alternates.iter().filter(|&&byte| byte == b',').count();
+    if reference.contains(&b',') || (commas > 0 && !columns.are_named) {
+        Err(text.fault("an allele holds a comma", "split multi-allelic variants, or import them as VCF"))
+    } else if commas + 2 > limits::ALLELES {
+        Err(text.fault(format!("the variant has more than {} alleles", limits::ALLELES), "remove it"))
+    } else {
+        Ok(())
     }
 }
 

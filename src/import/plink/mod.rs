@@ -36,7 +36,7 @@ pub(super) trait Genotypes {
     fn advance(&mut self) -> Result<()>;
 
     /// Packs that variant's calls as diploids. A file that spells its alleles out also names them in the marker.
-    fn load(&mut self, marker: &mut Marker, calls: &mut Calls) -> Result<()>;
+    fn load<'a>(&'a mut self, marker: &mut Marker<'a>, calls: &mut Calls) -> Result<()>;
 
     /// Goes back to before the first variant.
     fn rewind(&mut self) -> Result<()>;
@@ -86,16 +86,20 @@ impl Set {
             }
             let is_named = marker.reference.is_some() && (marker.alternates.is_some() || calls.depth() == 0);
             if !is_named || inheritance != Inheritance::Autosomal {
-                self.restate(&calls, &marker, inheritance, &mut slots);
+                self.restate(
+                    &calls,
+                    [marker.reference.is_some(), marker.alternates.is_some()],
+                    inheritance,
+                    &mut slots,
+                );
                 calls.pack(self.sexes.len(), &slots);
             }
-            let (reference, alternates) = match (marker.reference.as_deref(), marker.alternates.as_deref()) {
+            let (reference, alternates) = match (marker.reference, marker.alternates) {
                 (Some(reference), alternates) => (reference, alternates),
                 (None, Some(list)) => list.split_once(',').map_or((list, None), |(first, rest)| (first, Some(rest))),
                 (None, None) => ("N", None),
             };
-            let Marker { id, qual, filter, end, .. } = marker;
-            let ancestral = marker.ancestral.as_deref();
+            let Marker { id, qual, filter, ancestral, end, .. } = marker;
             sink.calls(&Record { chrom, pos, id, reference, alternates, qual, filter, ancestral, end }, &calls)?;
         }
         observed.notes.extend(genotypes.finish()?);
@@ -105,11 +109,12 @@ impl Set {
     }
 
     /// The calls with each sample's own number of copies, and without the alleles that the marker does not name.
-    fn restate(&self, calls: &Calls, marker: &Marker, inheritance: Inheritance, slots: &mut Vec<Slot>) {
+    fn restate(&self, calls: &Calls, are_named: [bool; 2], inheritance: Inheritance, slots: &mut Vec<Slot>) {
+        let [has_reference, has_alternates] = are_named;
         let index = |allele: u16| match allele {
-            0 if marker.reference.is_some() => 0,
+            0 if has_reference => 0,
             MISSING => MISSING,
-            1.. if marker.alternates.is_some() => allele - u16::from(marker.reference.is_none()),
+            1.. if has_alternates => allele - u16::from(!has_reference),
             _ => MISSING,
         };
         slots.clear();

@@ -81,13 +81,15 @@ pub(in crate::import) fn read(input: &Input, sink: &mut Sink, observed: &mut Obs
     let grid = grid.finish(|allele| NO_CALL.contains(&allele.text.as_str()) || is_blank_dash(allele))?;
     let set =
         Set { markers: map, kind: Kind::Map, sexes: individuals.iter().map(|individual| individual.sex).collect() };
-    set.read(Ped { grid, variants: 0 }, sink, observed)
+    set.read(Ped { grid, variants: 0, alleles: [None, None] }, sink, observed)
 }
 
 struct Ped {
     grid: Grid,
     /// The number read.
     variants: usize,
+    /// The reference and the alternates of the last.
+    alleles: [Option<String>; 2],
 }
 
 impl Genotypes for Ped {
@@ -96,10 +98,9 @@ impl Genotypes for Ped {
         Ok(())
     }
 
-    fn load(&mut self, marker: &mut Marker, calls: &mut Calls) -> Result<()> {
-        let [reference, alternates] = self.grid.pack(self.variants - 1, Order::CommonestFirst, calls)?;
-        marker.reference = reference.map(Into::into);
-        marker.alternates = alternates.map(Into::into);
+    fn load<'a>(&'a mut self, marker: &mut Marker<'a>, calls: &mut Calls) -> Result<()> {
+        self.alleles = self.grid.pack(self.variants - 1, Order::CommonestFirst, calls)?;
+        [marker.reference, marker.alternates] = self.alleles.each_ref().map(Option::as_deref);
         Ok(())
     }
 

@@ -7,12 +7,12 @@ use crate::import::fields::{Fault, Field, Gatherer, Mode};
 use crate::import::limits;
 use crate::import::phase_sets::PhaseSet;
 use crate::import::reader::{Context, Observed};
-use crate::import::words::shown;
+use crate::import::words::{lossy, shown};
 use crate::region::MAX_POSITION;
 use crate::sites::{Calls, MISSING, Record, SiteBuilder, Slot};
 use sweeplake_core::kernel::bits;
 use sweeplake_core::kernel::calls::{CallWords, scan_diploid};
-use sweeplake_core::kernel::columns::SampleColumns;
+use sweeplake_core::kernel::columns::{SampleColumns, ascii};
 
 const REPAIR: &str = "correct the record, or write the file again";
 
@@ -60,8 +60,8 @@ impl<'a> Parser<'a> {
             return Err((format!("the record has {found} tab-separated columns, and VCF needs at least 8"), REPAIR));
         }
         let [chrom, pos, id, reference, alternates, qual, filter, info, format] = fields;
-        let chrom = str::from_utf8(chrom)
-            .ok()
+        let chrom = ascii(chrom)
+            .or_else(|| str::from_utf8(chrom).ok())
             .filter(|chrom| !chrom.is_empty())
             .ok_or(("CHROM is empty or not UTF-8 text".into(), REPAIR))?;
         let pos = position(pos)
@@ -69,7 +69,7 @@ impl<'a> Parser<'a> {
         if !self.context.wants(chrom, pos) {
             return Ok(());
         }
-        let (id, filter) = (present(id).map(String::from_utf8_lossy), present(filter).map(String::from_utf8_lossy));
+        let (id, filter) = (present(id).map(lossy), present(filter).map(lossy));
         let (reference, alternates) = (upper_case_bases(reference), present(alternates).map(upper_case_bases));
         if reference.contains(',') {
             return Err(("REF holds more than one allele".into(), REPAIR));

@@ -98,8 +98,9 @@ impl Genotypes for Pgen {
         self.decoder.read_main_track(entry.kind, &self.record).ok_or_else(|| self.damaged())
     }
 
+    #[inline]
     fn load(&mut self, marker: &mut Marker, calls: &mut Calls) -> Result<()> {
-        let commas = marker.alternates.as_ref().map_or(0, |list| list.bytes().filter(|&byte| byte == b',').count());
+        let commas = marker.alternates.map_or(0, |list| list.bytes().filter(|&byte| byte == b',').count());
         self.decoder.pack(&self.record, commas + 1, self.index.has_phase, calls).ok_or_else(|| self.damaged())
     }
 
