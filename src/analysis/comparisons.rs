@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use arrow::array::{Float64Array, RecordBatch};
+use arrow::array::{Float64Array, RecordBatch, UInt32Array};
+use arrow::compute::take_record_batch;
 use serde::Serialize;
 
 use crate::Result;
 use crate::engine::{Context, Coverage, Output, Reading, Signal, Snps, Study};
 use crate::error::require;
-use crate::flow::{Spill, SpillFile};
+use crate::flow::{JoiningFile, Spill};
 use crate::method::divergence::differences;
 use crate::method::snps::Counts;
 use crate::table::{Columns, segment};
@@ -17,8 +18,9 @@ use crate::table::{Columns, segment};
 const ALL_PAIRS_UP_TO: usize = 6;
 /// Each comparison has a file open while its rows are sorted out.
 const MOST_COMPARISONS: usize = 500;
-/// The nearest populations are found from about this many sites.
+/// The nearest populations are found from about this many sites, or as few as a tenth if the pairs are many.
 const SITES_FOR_FST: u64 = 50_000;
+const PAIR_SITES: u64 = 25_000_000;
 
 #[derive(Clone, Debug, Default, Serialize, clap::Args)]
 #[command(next_help_heading = "Pairs")]
@@ -81,7 +83,8 @@ pub fn with_nearest(cx: &Context, populations: &[usize]) -> Result<Vec<[usize; 3
     // For each pair, the sums of the differences within the two and between them.
     let mut sums = vec![(0.0, 0.0); count * count];
     if count > 3 {
-        let every = cx.selection.rows().div_ceil(SITES_FOR_FST).max(1);
+        let sites = (PAIR_SITES / (count * (count - 1) / 2) as u64).clamp(SITES_FOR_FST / 10, SITES_FOR_FST);
+        let every = cx.selection.rows().div_ceil(sites).max(1);
         let thinned = |batch: RecordBatch| {
             let snps = Snps::new(cx, &batch)?;
             let counts = |snp| populations.iter().map(|&population| snps.counts(&snp, population)).collect();
@@ -127,18 +130,24 @@ pub fn separate(cx: &Context, rows: &Spill, count: usize) -> Result<Vec<Spill>> 
     if count == 1 {
         return Ok(vec![rows.clone()]);
     }
-    let mut files: Vec<Option<SpillFile>> = (0..count).map(|_| None).collect();
+    let mut files: Vec<Option<JoiningFile>> = (0..count).map(|_| None).collect();
     for batch in rows.read() {
-        let (batch, mut start) = (batch?, 0);
-        for run in batch.integers("comparison")?.chunk_by(|a, b| a == b) {
-            let create = || SpillFile::create(cx.scratch().join(format!("comparison-{}", run[0])), &batch.schema());
-            let slot = &mut files[run[0] as usize];
-            let file = slot.take().map_or_else(create, Ok)?;
-            slot.insert(file).write(&batch.slice(start, run.len()))?;
-            start += run.len();
+        let batch = batch?;
+        let comparisons = batch.integers("comparison")?;
+        let mut order: Vec<u32> = (0..batch.num_rows() as u32).collect();
+        order.sort_by_key(|&row| comparisons[row as usize]);
+        for own in order.chunk_by(|&a, &b| comparisons[a as usize] == comparisons[b as usize]) {
+            let comparison = comparisons[own[0] as usize] as usize;
+            let create = || JoiningFile::create(cx.scratch().join(format!("comparison-{comparison}")), &batch.schema());
+            let file = files[comparison].take().map_or_else(create, Ok)?;
+            let own = match own.len() == batch.num_rows() {
+                true => batch.clone(),
+                false => take_record_batch(&batch, &UInt32Array::from(own.to_vec()))?,
+            };
+            files[comparison].insert(file).write(own)?;
         }
     }
-    files.into_iter().map(|file| file.map_or(Ok(Spill::of(Vec::new())), SpillFile::finish)).collect()
+    files.into_iter().map(|file| file.map_or(Ok(Spill::of(Vec::new())), |file| file.flushed()?.finish())).collect()
 }
 
 /// The highest value of each segment over several comparisons, with its position and the comparison's label.

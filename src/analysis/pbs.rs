@@ -14,7 +14,7 @@ use crate::engine::{
 };
 use crate::lake::format_1::COUNTS_FAMILY;
 use crate::method::divergence::{self, Branch};
-use crate::table::{Columns, Table, UNPLACED, floats, integers, repeated, segment};
+use crate::table::{Columns, Table, UNPLACED, floats, integers, repeated, segment, texts};
 use crate::{Error, Result};
 
 const SIGNAL: Signal = Signal {
@@ -137,27 +137,32 @@ type Take = fn(&mut Windows<divergence::Pbs>) -> Vec<Window<divergence::Pbs>>;
 impl Summer<'_> {
     fn write(&mut self, chrom: &str, take: Take, out: &mut SpillWriter) -> Result<()> {
         let (names, width) = (&self.cx.selection.cohort.populations, self.width);
+        let mut rows: Vec<(i64, [usize; 3], i64, u32, Branch)> = Vec::new();
         for (comparison, (triple, windows)) in (0..).zip(&mut self.triples) {
-            let branch = |Window { index, sums, .. }: Window<divergence::Pbs>| {
-                Some((index * width + 1, sums.sites, sums.branch()?))
+            let row = |Window { index, sums, .. }: Window<divergence::Pbs>| {
+                Some((comparison, *triple, index * width + 1, sums.sites, sums.branch()?))
             };
-            let rows: Vec<(i64, u32, Branch)> = take(windows).into_iter().filter_map(branch).collect();
-            let columns = vec![
-                ("comparison", integers(rows.iter().map(|_| comparison))),
-                ("population", repeated(&names[triple[0]], rows.len())),
-                ("population_b", repeated(&names[triple[1]], rows.len())),
-                ("population_c", repeated(&names[triple[2]], rows.len())),
-                ("chrom", repeated(chrom, rows.len())),
-                ("start_pos", integers(rows.iter().map(|&(start, ..)| start))),
-                ("end_pos", integers(rows.iter().map(|&(start, ..)| start + width - 1))),
-                ("bin", integers(rows.iter().map(|&(start, ..)| segment(chrom, start)))),
-                ("sites", integers(rows.iter().map(|&(_, sites, _)| sites.into()))),
-                ("pbs", floats(rows.iter().map(|(.., branch)| branch.pbs))),
-                ("pbsn1", floats(rows.iter().map(|(.., branch)| branch.pbsn1))),
-            ];
-            out.write_columns("windows", columns)?;
+            rows.extend(take(windows).into_iter().filter_map(row));
         }
-        Ok(())
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let member = |at: usize| texts(rows.iter().map(|(_, triple, ..)| names[triple[at]].as_str()));
+        let starts = || rows.iter().map(|&(_, _, start, ..)| start);
+        let columns = vec![
+            ("comparison", integers(rows.iter().map(|&(comparison, ..)| comparison))),
+            ("population", member(0)),
+            ("population_b", member(1)),
+            ("population_c", member(2)),
+            ("chrom", repeated(chrom, rows.len())),
+            ("start_pos", integers(starts())),
+            ("end_pos", integers(starts().map(|start| start + width - 1))),
+            ("bin", integers(starts().map(|start| segment(chrom, start)))),
+            ("sites", integers(rows.iter().map(|&(.., sites, _)| sites.into()))),
+            ("pbs", floats(rows.iter().map(|(.., branch)| branch.pbs))),
+            ("pbsn1", floats(rows.iter().map(|(.., branch)| branch.pbsn1))),
+        ];
+        out.write_columns("windows", columns)
     }
 }
 

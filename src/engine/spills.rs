@@ -4,17 +4,13 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::compute::concat_batches;
 use serde::{Deserialize, Serialize};
 
 use super::filter::SiteCounts;
 use crate::Result;
-use crate::flow::{Spill, SpillFile};
+use crate::flow::{JoiningFile, Spill};
 use crate::lake::{Units, WorkDir};
 
-/// Smaller batches are joined, since a study may have 10^5 scaffolds of a few rows each.
-const LEAST_ROWS: usize = 1024;
-const LEAST_CELLS: usize = 1 << 16;
 const BATCH_ROWS: usize = 8192;
 
 /// Marks a unit as finished, and says what it holds.
@@ -26,28 +22,11 @@ pub(super) struct Note {
     pub sites: SiteCounts,
 }
 
-struct Open {
-    file: SpillFile,
-    waiting: Vec<RecordBatch>,
-    rows: usize,
-}
-
-impl Open {
-    fn flush(&mut self) -> Result<()> {
-        self.rows = 0;
-        match std::mem::take(&mut self.waiting).as_slice() {
-            [] => Ok(()),
-            [only] => self.file.write(only),
-            several => self.file.write(&concat_batches(&several[0].schema(), several)?),
-        }
-    }
-}
-
 /// Takes the output of one unit.
 pub struct SpillWriter {
     /// Its files are this path with a number added.
     stem: PathBuf,
-    open: BTreeMap<String, Open>,
+    open: BTreeMap<String, JoiningFile>,
     totals: BTreeMap<String, u64>,
 }
 
@@ -62,14 +41,10 @@ impl SpillWriter {
             return Ok(());
         }
         if !self.open.contains_key(name) {
-            let file = SpillFile::create(self.stem.with_extension(self.open.len().to_string()), &batch.schema())?;
-            self.open.insert(name.into(), Open { file, waiting: Vec::new(), rows: 0 });
+            let file = JoiningFile::create(self.stem.with_extension(self.open.len().to_string()), &batch.schema())?;
+            self.open.insert(name.into(), file);
         }
-        let open = self.open.get_mut(name).expect("it was just opened");
-        open.rows += batch.num_rows();
-        let enough = open.rows >= LEAST_ROWS || open.rows * batch.num_columns() >= LEAST_CELLS;
-        open.waiting.push(batch);
-        if enough { open.flush() } else { Ok(()) }
+        self.open.get_mut(name).expect("it was just opened").write(batch)
     }
 
     /// As [`Self::write`], for named columns.
@@ -90,7 +65,7 @@ impl SpillWriter {
             rows.push(row);
             if rows.len() < BATCH_ROWS { Ok(()) } else { self.write_columns(name, columns(&std::mem::take(&mut rows))) }
         })?;
-        self.write_columns(name, columns(&rows))
+        if rows.is_empty() { Ok(()) } else { self.write_columns(name, columns(&rows)) }
     }
 
     /// Adds to a total over all units.
@@ -105,9 +80,8 @@ impl SpillWriter {
     pub(super) fn keep(self, units: &Units, unit: usize, sites: SiteCounts, work: &WorkDir) -> Result<Unit> {
         let mut note = Note { spills: Vec::new(), totals: self.totals, sites };
         let mut files = Vec::new();
-        for (name, mut open) in self.open {
-            open.flush()?;
-            files.push(units.keep(&format!("{unit}-{}", files.len()), &open.file.finish_durably()?)?);
+        for (name, open) in self.open {
+            files.push(units.keep(&format!("{unit}-{}", files.len()), &open.flushed()?.finish_durably()?)?);
             note.spills.push(name);
         }
         units.keep(&unit.to_string(), &work.write(format!("note-{unit}"), &serde_json::to_vec(&note)?)?)?;

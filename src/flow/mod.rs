@@ -21,4 +21,5 @@ pub use parallel::{in_order, side_by_side};
 pub(crate) use q_values::QValues;
 pub use rank::{Ranker, Ranks};
 pub use sort::sort;
+pub(crate) use spill::JoiningFile;
 pub use spill::{Spill, SpillFile};

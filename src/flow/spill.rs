@@ -5,6 +5,7 @@ use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 
 use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use arrow::ipc::reader::FileReader;
 use arrow::ipc::writer::FileWriter;
@@ -12,6 +13,10 @@ use arrow::ipc::writer::FileWriter;
 use crate::Result;
 use crate::error::WithPath;
 use crate::lake::Batches;
+
+/// Smaller batches are joined.
+const LEAST_ROWS: usize = 1024;
+const LEAST_CELLS: usize = 1 << 16;
 
 /// A list of Arrow files with one schema, and the batches that come before them.
 #[derive(Clone, Debug)]
@@ -61,6 +66,40 @@ impl SpillFile {
     pub fn finish_durably(self) -> Result<PathBuf> {
         let (file, path) = self.close()?;
         file.sync_all().at(&path).map(|()| path)
+    }
+}
+
+/// A [`SpillFile`] that joins small batches, since a study may have 10^5 scaffolds of a few rows each.
+pub(crate) struct JoiningFile {
+    file: SpillFile,
+    waiting: Vec<RecordBatch>,
+    rows: usize,
+}
+
+impl JoiningFile {
+    pub fn create(path: PathBuf, schema: &SchemaRef) -> Result<Self> {
+        Ok(Self { file: SpillFile::create(path, schema)?, waiting: Vec::new(), rows: 0 })
+    }
+
+    pub fn write(&mut self, batch: RecordBatch) -> Result<()> {
+        self.rows += batch.num_rows();
+        let enough = self.rows >= LEAST_ROWS || self.rows * batch.num_columns() >= LEAST_CELLS;
+        self.waiting.push(batch);
+        if enough { self.flush() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.rows = 0;
+        match std::mem::take(&mut self.waiting).as_slice() {
+            [] => Ok(()),
+            [only] => self.file.write(only),
+            several => self.file.write(&concat_batches(&several[0].schema(), several)?),
+        }
+    }
+
+    /// The file, with every batch in it.
+    pub fn flushed(mut self) -> Result<SpillFile> {
+        self.flush().map(|()| self.file)
     }
 }
 

@@ -116,6 +116,36 @@ fn a_pair_s_windows_are_the_same_among_many_populations() {
 }
 
 #[test]
+fn unasked_each_of_many_populations_has_windows_with_its_two_nearest() {
+    let bench = Bench::new();
+    let names: Vec<String> = (0..80).map(|sample| format!("s{sample}")).collect();
+    // Each of the first 39 sites parts the populations before it from those after, and the rest are alike in all.
+    let call = |site: usize, population: usize| match site {
+        40.. => " 0/1 0/0",
+        _ if population < site => " 0/0 0/0",
+        _ => " 1/1 1/1",
+    };
+    let record = |site| format!("1 {site} . A T . . . GT{}", (0..40).map(|at| call(site, at)).collect::<String>());
+    let records: Vec<String> = (1..100).map(record).collect();
+    bench.write("in.vcf", vcf(&names.join(" "), &records.iter().map(String::as_str).collect::<Vec<_>>()));
+    bench.write("map", (0..80).map(|sample| format!("s{sample} {}\n", sample / 2)).collect::<String>());
+    bench.sh("import in.vcf --popmap map");
+    assert!(bench.sh("fst").1.contains("the two nearest"));
+    bench.sh("fst --window 10000 --run all");
+    let apart = "SELECT run, CAST(population_b AS INT) - CAST(population_a AS INT) AS steps, count(*) FROM fst_windows";
+    assert_eq!(
+        bench.cells(&format!("{apart} WHERE run = 'default' GROUP BY 1, 2 ORDER BY 2")),
+        "default 1 39; default 2 2"
+    );
+    assert_eq!(bench.number("SELECT count(*) FROM fst_windows WHERE run = 'all'"), 780.0);
+    assert_eq!(
+        bench.number("SELECT count(*) FROM (SELECT DISTINCT population_a, population_b, fst FROM fst_windows)"),
+        780.0
+    );
+    assert_eq!(bench.number("SELECT count(*) FROM fst_pairs WHERE run = 'default'"), 780.0);
+}
+
+#[test]
 fn the_other_axis_bins_by_the_denominator() {
     let bench = Bench::small();
     bench.sh("fst --estimator betahat --het-axis denominator");

@@ -18,7 +18,7 @@ use sites::Limits;
 use windows::Windows;
 
 use super::registry::Builtin;
-use super::{pools, shown};
+use super::{comparisons, pools, shown};
 use crate::engine::{Context, Info, Output, Scan, Scope, Spills, Study, Summary};
 use crate::error::require;
 use crate::flow::{Spill, SpillFile};
@@ -32,6 +32,8 @@ use crate::{Error, Result};
 const HELD_BYTES: usize = 24 << 20;
 /// Pairs cost the square of this.
 const MAX_PAIRED_POPULATIONS: usize = 500;
+/// Unasked, `fst_windows` has every pair of at most this many populations.
+const ALL_WINDOWS_UP_TO: usize = 32;
 /// The rows of `fst_windows` that are written unasked, which covers 26 human populations; and that are at all.
 const USUAL_WINDOW_ROWS: i64 = 100_000_000;
 const MAX_WINDOW_ROWS: i64 = 5_000_000_000;
@@ -171,21 +173,37 @@ impl FstOptions {
         let placed = cx.selection.extents().filter(|(contig, _)| contig.name != UNPLACED);
         let windows: i64 =
             placed.map(|(contig, bases)| ((bases + size) / step).min(contig.sites() as i64 * (size / step))).sum();
-        let populations = cx.selection.populations.len() as i64;
-        let rows = windows.saturating_mul(populations * (populations - 1) / 2);
-        if self.window.or(self.step).is_none() && rows > USUAL_WINDOW_ROWS {
+        let populations = &cx.selection.populations;
+        let is_asked = self.window.or(self.step).is_some();
+        let rows_of = |pairs: usize| windows.saturating_mul(pairs as i64);
+        let all = comparisons::usual_pairs(cx, populations, true)?;
+        let has_all = is_asked || (populations.len() <= ALL_WINDOWS_UP_TO && rows_of(all.len()) <= USUAL_WINDOW_ROWS);
+        if windows == 0 {
+            return Ok(None);
+        }
+        let pairs = if has_all { all.clone() } else { comparisons::usual_pairs(cx, populations, false)? };
+        let rows = rows_of(pairs.len());
+        if !is_asked && rows > USUAL_WINDOW_ROWS {
             cx.notice(format!(
                 "fst_windows is left empty, since it would have about {}; `sweeplake fst --window BASES` writes it",
                 plural(rows, "row")
             ));
             return Ok(None);
         }
+        if pairs.len() < all.len() {
+            cx.notice(
+                "fst_windows pairs each population with the two nearest to it; `sweeplake fst --window 10000` writes every pair",
+            );
+        }
         require!(
             rows <= MAX_WINDOW_ROWS,
             "fst_windows would have about {}\n  help: use a larger --step, or fewer --populations",
             plural(rows, "row")
         );
-        (rows > 0).then(|| Ok(Windows::new(output.writer(Table::FstWindows)?, size, step))).transpose()
+        let names = &cx.selection.cohort.populations;
+        let chosen = all.iter().enumerate().filter(|(_, pair)| pairs.binary_search(pair).is_ok());
+        let pairs = chosen.map(|(place, pair)| (place, pair.map(|population| names[population].clone()))).collect();
+        Ok(Some(Windows::new(output.writer(Table::FstWindows)?, pairs, size, step)))
     }
 
     /// Spills each site's estimate, writes the tables of pairs, and finds what the bins must cover.

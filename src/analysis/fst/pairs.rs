@@ -124,12 +124,12 @@ impl<'a> Pairs<'a> {
     fn add_cell(&mut self, cell: &Cell, sums: Sums) -> Result<()> {
         add(&mut self.totals, &sums);
         let placed = self.windows.as_mut().zip(cell.place.as_ref());
-        placed.map_or(Ok(()), |(windows, (chrom, index))| windows.push(chrom, *index, sums, &self.names))
+        placed.map_or(Ok(()), |(windows, (chrom, index))| windows.push(chrom, *index, &sums))
     }
 
     /// Finishes the windows, and returns the table `fst_pairs`.
     pub fn finish(self) -> Result<RecordBatch> {
-        self.windows.into_iter().try_for_each(|windows| windows.finish(&self.names))?;
+        self.windows.into_iter().try_for_each(Windows::finish)?;
         Table::FstPairs.batch(vec![
             texts(self.names.iter().map(|pair| pair.0)),
             texts(self.names.iter().map(|pair| pair.1)),

@@ -12,6 +12,8 @@ const BATCH_ROWS: usize = 8192;
 
 pub(super) struct Windows {
     writer: TableWriter,
+    /// Each pair's place among all pairs, and its names.
+    pairs: Vec<(usize, [String; 2])>,
     pub step: i64,
     /// Cells in a window.
     span: i64,
@@ -28,9 +30,10 @@ pub(super) struct Windows {
 
 impl Windows {
     /// `step` divides `size`.
-    pub fn new(writer: TableWriter, size: i64, step: i64) -> Self {
+    pub fn new(writer: TableWriter, pairs: Vec<(usize, [String; 2])>, size: i64, step: i64) -> Self {
         Self {
             writer,
+            pairs,
             step,
             span: size / step,
             chrom: String::new(),
@@ -41,12 +44,14 @@ impl Windows {
         }
     }
 
-    pub fn push(&mut self, chrom: &str, index: i64, sums: Sums, names: &[(&str, &str)]) -> Result<()> {
+    /// Takes a cell's sums for all pairs.
+    pub fn push(&mut self, chrom: &str, index: i64, all: &Sums) -> Result<()> {
+        let sums: Sums = self.pairs.iter().map(|&(place, _)| all[place]).collect();
         if chrom != self.chrom {
-            self.close_before(i64::MAX, names)?;
+            self.close_before(i64::MAX)?;
             (self.chrom, self.next) = (chrom.into(), 0);
         }
-        self.close_before(index, names)?;
+        self.close_before(index)?;
         match self.cells.back_mut().filter(|cell| cell.0 == index) {
             Some(cell) => add(&mut cell.1, &sums),
             None => self.cells.push_back((index, sums)),
@@ -54,14 +59,14 @@ impl Windows {
         Ok(())
     }
 
-    pub fn finish(mut self, names: &[(&str, &str)]) -> Result<()> {
-        self.close_before(i64::MAX, names)?;
-        self.flush(names)?;
+    pub fn finish(mut self) -> Result<()> {
+        self.close_before(i64::MAX)?;
+        self.flush()?;
         self.writer.finish()
     }
 
     /// Writes the windows that end before the cell `index`.
-    fn close_before(&mut self, index: i64, names: &[(&str, &str)]) -> Result<()> {
+    fn close_before(&mut self, index: i64) -> Result<()> {
         while let Some((first, sums)) = self.cells.front() {
             let window = self.next.max(first - self.span + 1);
             if window + self.span > index {
@@ -81,17 +86,17 @@ impl Windows {
                 self.cells.pop_front();
             }
             if self.rows.len() >= BATCH_ROWS {
-                self.flush(names)?;
+                self.flush()?;
             }
         }
         Ok(())
     }
 
-    fn flush(&mut self, names: &[(&str, &str)]) -> Result<()> {
+    fn flush(&mut self) -> Result<()> {
         let (rows, chroms) = (std::mem::take(&mut self.rows), std::mem::take(&mut self.chroms));
         self.writer.write(&Table::FstWindows.batch(vec![
-            texts(rows.iter().map(|row| names[row.0].0)),
-            texts(rows.iter().map(|row| names[row.0].1)),
+            texts(rows.iter().map(|row| self.pairs[row.0].1[0].as_str())),
+            texts(rows.iter().map(|row| self.pairs[row.0].1[1].as_str())),
             texts(chroms.iter().flat_map(|(chrom, rows)| repeat_n(chrom.as_str(), *rows))),
             integers(rows.iter().map(|row| row.1)),
             integers(rows.iter().map(|row| row.1 + self.span * self.step - 1)),

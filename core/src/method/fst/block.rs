@@ -80,6 +80,11 @@ impl Terms {
     }
 }
 
+#[inline(always)]
+fn masked(term: F64x8, mask: F64x8) -> F64x8 {
+    term.zip(mask, |term, mask| f64::from_bits(term.to_bits() & mask.to_bits()))
+}
+
 multiversion! {
     /// Fills each population's `terms`, and estimates over all of them.
     pub fn all_populations(estimator: Estimator, populations: &[Tallies], out: &mut [Terms]) -> Estimates {
@@ -87,12 +92,16 @@ multiversion! {
         for (tallies, own) in populations.iter().zip(out) {
             let [c0, c1] = tallies.counts;
             let (n, per_copy) = (c0 + c1, F64x8::splat(1.0) / (c0 + c1));
-            own.sums = terms(n, c0 * c0 + c1 * c1, tallies.individuals, tallies.ploidy_squares, tallies.heterozygotes);
-            own.alleles = [c0, c1, c0 * per_copy, c1 * per_copy];
-            for term in own.sums.iter_mut().chain(&mut own.alleles) {
-                for lane in 0..8 {
-                    term.0[lane] = if n.0[lane] < 2.0 { 0.0 } else { term.0[lane] };
-                }
+            let sums = terms(n, c0 * c0 + c1 * c1, tallies.individuals, tallies.ploidy_squares, tallies.heterozygotes);
+            let alleles = [c0, c1, c0 * per_copy, c1 * per_copy];
+            // A hidden mask of bits, since the compiler would make a branch of each lane's choice.
+            let counted = n.map(|n| f64::from_bits(u64::from(n >= 2.0).wrapping_neg()));
+            let counted = std::hint::black_box(counted);
+            for (own, term) in own.sums.iter_mut().zip(sums) {
+                *own = masked(term, counted);
+            }
+            for (own, term) in own.alleles.iter_mut().zip(alleles) {
+                *own = masked(term, counted);
             }
             total.add(own);
         }
