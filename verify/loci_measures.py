@@ -21,7 +21,20 @@ FITTED = range(3000, 3096, 3)
 FRESH = range(4002, 4062, 3)
 MODELS = ("phased-one", "counts-one")
 SELECTED = {f"c{contig}" for contig in range(8, 14)}
+TERMS = (
+    "intercept",
+    "score",
+    "sweeps",
+    "tsel",
+    "spread",
+    "place_distance",
+    "place_score",
+    "place_sweeps",
+    "place_tsel",
+)
 CLIP = 8
+# In segments: how far from a summit the site is sought.
+PLACE_REACH = 50
 
 Floats = NDArray[np.float64]
 
@@ -34,7 +47,7 @@ class Scanned:
     # The position of each sweep, by chromosome.
     sweeps: dict[str, int]
     scores: dict[str, dict[int, float]]
-    claims: list[dict[str, str]]
+    loci: list[dict[str, str]]
 
 
 def signal(lake: str, name: str, score: str = "score") -> dict[str, dict[int, float]]:
@@ -46,9 +59,9 @@ def signal(lake: str, name: str, score: str = "score") -> dict[str, dict[int, fl
     return found
 
 
-def claims(lake: str) -> list[dict[str, str]]:
+def loci(lake: str) -> list[dict[str, str]]:
     sweeplake("--lake", lake, "loci")
-    return rows("--lake", lake, "sql", "SELECT chrom, peak_pos FROM loci WHERE q_value <= 0.05")
+    return rows("--lake", lake, "sql", "SELECT chrom, peak_pos, start_pos, end_pos, q_value FROM loci ORDER BY rank")
 
 
 def scan(seed: int, model: str) -> Scanned:
@@ -59,7 +72,7 @@ def scan(seed: int, model: str) -> Scanned:
     vcf.write_bytes(text if model == "phased-one" else text.replace(b"|", b"/"))
     sweeplake("--lake", lake, "import", vcf)
     sweeplake("--lake", lake, "qc")
-    before = claims(lake)
+    before = loci(lake)
     scanned = Scanned(lake, sweeps, signal(lake, "loci"), before)
     sweeplake("--lake", lake, "scan", "--only", "sweeps,tsel,diversity")
     return scanned
@@ -100,6 +113,38 @@ def logistic(x: Floats, y: Floats) -> Floats:
     return slopes if slopes.min() >= 0 else logistic(x * (slopes > 0), y)
 
 
+def conditional_logistic(choices: list[tuple[Floats, int]]) -> Floats:
+    """The slopes of the log odds that a table's row is the one chosen, by Newton's method."""
+    fitted = np.zeros(choices[0][0].shape[1])
+    for _ in range(30):
+        slope, curvature = np.zeros_like(fitted), 1e-6 * np.eye(len(fitted))
+        for terms, chosen in choices:
+            odds = np.exp(terms @ fitted - (terms @ fitted).max())
+            centred = terms - odds @ terms / odds.sum()
+            slope += centred[chosen]
+            curvature += (centred.T * odds) @ centred / odds.sum()
+        fitted += np.linalg.solve(curvature, slope)
+    return fitted
+
+
+def place_choice(
+    study: Scanned, chrom: str, table: Floats, scores: Floats, is_phased: bool
+) -> tuple[Floats, int] | None:
+    """The terms of each segment where a sweep is sought, and the row of its site. None if no locus would hold it."""
+    segments, centre = table[:, 0], table[scores.argmax(), 0]
+    distances = np.zeros(len(table))
+    if is_phased:
+        own = (locus for locus in study.loci if locus["chrom"] == chrom)
+        first = next((locus for locus in own if abs(int(locus["peak_pos"]) // 10_000 - centre) <= PLACE_REACH), None)
+        if first is None:
+            return None
+        centre = int(first["peak_pos"]) // 10_000
+        distances = abs(segments - centre) / max((int(first["end_pos"]) - int(first["start_pos"]) + 1) / 10_000, 5)
+    sought = abs(segments - centre) <= PLACE_REACH
+    site = np.flatnonzero(segments[sought] == study.sweeps[chrom] // 10_000)
+    return (np.column_stack([distances, table[:, 1:]])[sought], site[0]) if len(site) and scores.max() > -1 else None
+
+
 def stored(name: str) -> dict[tuple[str, ...], float]:
     cells = (row.split("\t") for row in (FOLDER / name).read_text().splitlines()[1:])
     return {tuple(row[:-1]): float(row[-1]) for row in cells}
@@ -109,11 +154,13 @@ def fit(model: str, studies: list[Scanned]) -> dict[str, float]:
     """A regression gives the weights' ratios. They are scaled and shifted to give neutral peaks the model's tail."""
     neutral: list[list[Floats]] = []
     selected: list[Floats] = []
+    swept: list[tuple[Scanned, str, Floats]] = []
     size = 0.0
     for study in studies:
         tables = measures(study)
         neutral.append([table[:, 1:] for chrom, table in tables.items() if chrom not in SELECTED])
-        for chrom in tables.keys() & study.sweeps.keys():
+        for chrom in sorted(tables.keys() & study.sweeps.keys()):
+            swept.append((study, chrom, tables[chrom]))
             selected.append(tables[chrom][abs(tables[chrom][:, 0] - study.sweeps[chrom] // 10_000) <= 2, 1:])
         diversity = number(study.lake, "SELECT avg(pi) FROM diversity")
         size += sum(map(len, neutral[-1])) / 100 * max(1, diversity / 0.0006)
@@ -127,8 +174,10 @@ def fit(model: str, studies: list[Scanned]) -> dict[str, float]:
     rate = stored("weights.tsv")[model, "all", "tail", "rate"]
     intercept = math.log(rate * size / count) - peaks[count] / scale
     spreads = [np.diff(np.quantile(np.vstack(genome) @ weights / scale, [0.5, 0.9]))[0] for genome in neutral]
-    terms = ("intercept", "score", "sweeps", "tsel", "spread")
-    return dict(zip(terms, map(float, (intercept, *weights / scale, np.quantile(spreads, 0.8))), strict=True))
+    choices = (place_choice(*own, intercept + own[2][:, 1:] @ weights / scale, model == "phased-one") for own in swept)
+    places = conditional_logistic([choice for choice in choices if choice])
+    values = (intercept, *weights / scale, np.quantile(spreads, 0.8), *places)
+    return dict(zip(TERMS, map(float, values), strict=True))
 
 
 @case
@@ -145,23 +194,44 @@ def loci_measures() -> None:
 
 def judge(model: str, studies: list[Scanned]) -> None:
     found, false = [0, 0], [0, 0]
+    # Of the sweeps that are claimed afterwards: the best locus on the chromosome, and the site.
+    placed: list[list[tuple[dict[str, str], int]]] = [[], []]
     for study in studies:
-        for at, loci in enumerate((study.claims, claims(study.lake))):
-            near = (
-                locus for locus in loci if abs(int(locus["peak_pos"]) - study.sweeps.get(locus["chrom"], -1e9)) <= 2e5
-            )
+        lists = (study.loci, loci(study.lake))
+        claims = [[locus for locus in own if float(locus["q_value"]) <= 0.05] for own in lists]
+        for at, own in enumerate(claims):
+            near = (it for it in own if abs(int(it["peak_pos"]) - study.sweeps.get(it["chrom"], -1e9)) <= 2e5)
             found[at] += len({locus["chrom"] for locus in near})
-            false[at] += sum(locus["chrom"] not in SELECTED for locus in loci)
+            false[at] += sum(locus["chrom"] not in SELECTED for locus in own)
+        for chrom in study.sweeps.keys() & {locus["chrom"] for locus in claims[1]}:
+            for at, own in enumerate(lists):
+                placed[at] += [(locus, study.sweeps[chrom]) for locus in own if locus["chrom"] == chrom][:1]
+    errors = [np.mean([abs(int(locus["peak_pos"]) - site) for locus, site in own]) / 1000 for own in placed]
+    held = np.mean([int(locus["start_pos"]) <= site <= int(locus["end_pos"]) for locus, site in placed[1]])
     # A twentieth of the claims, and 2.5 standard errors.
     expected = 0.05 * (found[1] + false[1])
     most = int(expected + 2.5 * math.sqrt(expected))
     sweeps = sum(len(study.sweeps) for study in studies)
-    line(model, sweeps, *found, *false, most, holds=found[1] > found[0] and false[1] <= most)
+    holds = found[1] > found[0] and false[1] <= most and errors[1] < errors[0] and held >= 0.8
+    line(
+        model, sweeps, *found, *false, most, *(f"{error:.0f} kb" for error in errors), f"{held:.0%}", holds=bool(holds)
+    )
 
 
 @case
 def loci_supported() -> None:
     """Claims in fresh species of one population, before the classifier and TSel have run, and after."""
-    header("data", "sweeps", "found before", "after", "false before", "after", "at most")
+    header(
+        "data",
+        "sweeps",
+        "found before",
+        "after",
+        "false before",
+        "after",
+        "at most",
+        "peak error before",
+        "after",
+        "holds the site",
+    )
     for model in MODELS:
         judge(model, [scan(seed, model) for seed in FRESH])

@@ -138,6 +138,7 @@ fn the_classifier_and_tsel_move_a_score_by_their_clipped_z_scores() {
     let readings = Readings { sweeps: high.clone(), tsel: high };
     let after = &Support::of(Data::PhasedOne).unwrap().add(&genome, alone, &readings).findings.loci[0];
     assert!(after.summit > before.summit && after.searched.end <= before.summit + 51, "{before:?} became {after:?}");
+    assert!((before.summit + 5..before.summit + 12).contains(&after.peak), "the readings place the site: {after:?}");
     assert!(Data::all().all(|data| Support::of(data).is_none() == data.has_several_populations()));
 }
 

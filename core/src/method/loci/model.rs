@@ -4,6 +4,7 @@ use std::fmt;
 
 use clap::ValueEnum;
 
+use super::support::Supported;
 use super::{Genome, Measure, Measures};
 use crate::kernel::summary::argmax;
 
@@ -99,8 +100,7 @@ pub struct Track {
     pub lines: Vec<u8>,
     /// For each line, the log odds that the site is in this segment of a locus, but for a constant.
     pub(super) places: Vec<Vec<f32>>,
-    /// The scores before [`super::Support`] changed them. The places were fitted around their summits.
-    pub(super) own_scores: Option<Vec<f32>>,
+    pub(super) supported: Option<Supported>,
 }
 
 fn weighted(terms: &[(Measure, f64)], measures: &Measures, segment: usize) -> f64 {
@@ -151,7 +151,7 @@ impl Model {
         let odds_of = |line: &Line| genome.window(2, |at| (line.intercept + weighted(&line.odds, measures, at)).exp());
         let odds: Vec<Vec<f64>> = self.lines.iter().map(odds_of).collect();
         let mut track =
-            Track { scores: Vec::new(), lines: Vec::new(), places: vec![Vec::new(); odds.len()], own_scores: None };
+            Track { scores: Vec::new(), lines: Vec::new(), places: vec![Vec::new(); odds.len()], supported: None };
         let mut own = Vec::new();
         for segment in segments {
             own.clear();

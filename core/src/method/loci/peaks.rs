@@ -129,7 +129,9 @@ fn gather(genome: &Genome, model: &Model, tracks: &[Track], scores: &[Vec<f32>],
         };
         let taken = free_within(body.start.saturating_sub(STEP).max(contig.start)..(body.end + STEP).min(contig.end));
         let inner = body.start.max(taken.start)..body.end.min(taken.end);
-        let centre = tracks[first].own_scores.as_ref().map_or(summit, |own| inner.start + argmax(&own[inner.clone()]));
+        let supported = tracks[first].supported.as_ref();
+        let own_scores = supported.and_then(|supported| supported.own_scores.as_ref());
+        let centre = own_scores.map_or(summit, |own| inner.start + argmax(&own[inner.clone()]));
         let mut searched = taken.start.max(centre.saturating_sub(PLACE_REACH))..taken.end.min(centre + PLACE_REACH + 1);
         if kind == Kind::Divergent {
             // Old divergence is a block and has no one site, so it is the peak's width at half of its height.
@@ -139,11 +141,10 @@ fn gather(genome: &Genome, model: &Model, tracks: &[Track], scores: &[Vec<f32>],
         is_free[taken.clone()].fill(false);
 
         let placing = &tracks[first].places[usize::from(tracks[first].lines[centre])];
-        let log_weight = |at: usize| match genome.usable[at] {
-            true => f64::from(placing[at]),
-            false => f64::NEG_INFINITY,
-        };
-        let (peak, interval) = place(searched.clone(), log_weight);
+        let (mut peak, mut interval) = place(genome, searched.clone(), |at| placing[at].into());
+        if let Some(supported) = supported {
+            (peak, interval) = place(genome, searched.clone(), |at| supported.place(at, peak, interval.len()));
+        }
         let interval = if kind == Kind::Divergent { searched.clone() } else { interval };
         let expected = model.rate * size * (-score).exp();
         loci.push(Locus {
@@ -181,8 +182,9 @@ fn chain(summit: usize, within: Range<usize>, step: usize, is_high: impl Fn(usiz
 }
 
 /// The heaviest segment of the central fifth of the weight, and those from 2.5% to 97.5% of the weight.
-fn place(segments: Range<usize>, log_weight: impl Fn(usize) -> f64) -> (usize, Range<usize>) {
-    let logs: Vec<f64> = segments.clone().map(log_weight).collect();
+fn place(genome: &Genome, segments: Range<usize>, log_weight: impl Fn(usize) -> f64) -> (usize, Range<usize>) {
+    let logs: Vec<f64> =
+        segments.clone().map(|at| if genome.usable[at] { log_weight(at) } else { f64::NEG_INFINITY }).collect();
     let top = logs[argmax(&logs)];
     let weights: Vec<f64> = logs.iter().map(|log| (log - top).exp()).collect();
     let total: f64 = weights.iter().sum();
