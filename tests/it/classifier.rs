@@ -103,6 +103,19 @@ proptest! {
 }
 
 #[test]
+fn one_gap_does_not_change_the_spacing_of_a_window() {
+    let mut set = StatisticSet::named("log_spacing").unwrap();
+    (set.geometry.points, set.geometry.window, set.geometry.stride) = (3, 5, 1);
+    let mut snps = sweeplake::Haplotypes::new(4);
+    for position in [0.0, 100.0, 300.0, 90_300.0, 90_700.0, 91_000.0, 91_050.0] {
+        snps.push(position)[0] = 0b0011;
+    }
+    for (found, sum) in set.row(&snps, 3).into_iter().zip([700.0, 900.0, 750.0]) {
+        assert_close(found, f64::ln(sum / 3.0), 1e-3);
+    }
+}
+
+#[test]
 fn physical_windows_match_their_definitions() {
     let mut set = StatisticSet::named("shic").unwrap();
     set.geometry.points = 4;

@@ -120,7 +120,7 @@ const SETS: [(&str, &str); 7] = [
     ("unphased", "pi,hr2,genotypes"),
     ("nine", "pi,hr2,genotypes,distances"),
     ("wide", "pi,r2,haplotypes,haplotypes:51,haplotypes:201"),
-    ("default", "pi,haplotypes,haplotypes:51,haplotypes:201,common,common:51,common:201,log_span,folded"),
+    ("default", "pi,haplotypes,haplotypes:51,haplotypes:201,common,common:51,common:201,log_spacing,folded"),
     ("sturdy", "pi,haplotypes,haplotypes:51,folded"),
     ("sturdy-unphased", "pi,genotypes,genotypes:51,folded"),
 ];

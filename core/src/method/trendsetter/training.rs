@@ -107,14 +107,14 @@ impl Examples {
     }
 
     /// Where reads map badly or mutation is slow, neutral sequence has fewer SNPs, which must not pass for a sweep. So
-    /// the neutral replicates' `log_span` is spread evenly over [`SPAN_FACTORS`].
+    /// the neutral replicates' `log_span` and `log_spacing` are spread evenly over [`SPAN_FACTORS`].
     fn vary_neutral_spans(&mut self) {
         let (curves, columns) = (self.statistics.curves(), self.statistics.geometry.columns());
         let rows = self.features.rows_mut().into_iter().zip(&self.labels);
         for (index, (mut row, _)) in rows.filter(|(_, label)| self.classes[**label] == "neutral").enumerate() {
             let shift = SPAN_FACTORS.spread(index as u64).ln() as f32;
             row.indexed_iter_mut()
-                .filter(|(at, _)| curves[at / columns].starts_with("log_span"))
+                .filter(|(at, _)| ["log_span", "log_spacing"].iter().any(|name| curves[at / columns].starts_with(name)))
                 .for_each(|(_, x)| *x += shift);
         }
     }

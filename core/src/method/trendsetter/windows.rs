@@ -34,6 +34,8 @@ pub(super) enum Kind {
     LogSpan,
     /// [`Self::Haplotypes`] of the common SNPs alone. Rare ones arose since a sweep, and split its haplotypes at random.
     Common,
+    /// `ln` of the mean distance between neighbours, without the longest, which may be a stretch that was not read.
+    LogSpacing,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -44,7 +46,7 @@ pub(super) struct Windowed {
 }
 
 impl Windowed {
-    pub const NAMES: [(&str, Kind); 10] = [
+    pub const NAMES: [(&str, Kind); 11] = [
         ("pi", Kind::Pi),
         ("r2", Kind::R2),
         ("hr2", Kind::Hr2),
@@ -55,6 +57,7 @@ impl Windowed {
         ("singletons", Kind::Singletons),
         ("log_span", Kind::LogSpan),
         ("common", Kind::Common),
+        ("log_spacing", Kind::LogSpacing),
     ];
 
     pub fn named(name: &str) -> Option<Self> {
@@ -150,6 +153,14 @@ impl Statistic for Windowed {
                     haplotypes.positions()[window.end - 1] - haplotypes.positions()[window.start]
                 };
                 vec![windows.iter().map(|window| (span(window) / 1.1e6 + 1e-6).ln()).collect()]
+            }
+            Kind::LogSpacing => {
+                let spacing = |window: &Range<usize>| {
+                    let own = &haplotypes.positions()[window.clone()];
+                    let longest = own.windows(2).map(|pair| pair[1] - pair[0]).fold(0.0, f64::max);
+                    (own[own.len() - 1] - own[0] - longest) / (own.len().max(3) - 2) as f64
+                };
+                vec![windows.iter().map(|window| (spacing(window) + 0.1).ln()).collect()]
             }
         })
     }
