@@ -30,6 +30,7 @@ impl Haplotypes {
     }
 
     /// Words in a row.
+    #[inline(always)]
     pub fn width(&self) -> usize {
         bits::words(self.count)
     }

@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Seek, Write};
 use std::path::Path;
 
 use super::Out;
+use super::bgzf::Bgzf;
 use crate::Result;
 use crate::error::WithPath;
 
@@ -28,7 +29,7 @@ pub fn write_file(path: Option<&Path>, write: impl FnOnce(Out) -> Result<()>) ->
     let mut reserving = Reserving { file: &draft, written: 0, reserved: RESERVED_BYTES };
     let out = Named { out: &mut reserving, path };
     if path.extension().is_some_and(|extension| extension == "gz") {
-        let mut packer = noodles_bgzf::io::Writer::new(out);
+        let mut packer = Bgzf::new(out);
         write(&mut packer)?;
         packer.finish()?;
     } else {

@@ -1,5 +1,6 @@
 //! Writers of data and results for other tools.
 
+mod bgzf;
 mod browser;
 mod counts;
 mod file;

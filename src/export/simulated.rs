@@ -23,27 +23,28 @@ pub fn ms_replicate(haplotypes: &Haplotypes, length: f64) -> String {
     if snps == 0 {
         return text;
     }
-    text += "positions:";
+    let mut text = (text + "positions:").into_bytes();
     for position in haplotypes.positions() {
         // Formatting a float to nine places takes several times as long.
-        let billionths = (position / length * 1e9 + 0.5) as u32;
-        let digit = |place: u32| b'0' + (billionths / 10u32.pow(place) % 10) as u8;
-        let [whole, fraction @ ..] = [9, 8, 7, 6, 5, 4, 3, 2, 1, 0].map(digit);
-        text.extend([b' ', whole, b'.'].map(char::from));
-        text += str::from_utf8(&fraction).unwrap_or_default();
+        let mut billionths = (position / length * 1e9 + 0.5) as u32;
+        let mut word = *b" 0.000000000";
+        for place in [11, 10, 9, 8, 7, 6, 5, 4, 3, 1] {
+            word[place] += (billionths % 10) as u8;
+            billionths /= 10;
+        }
+        text.extend(word);
     }
     // A byte of each SNP gives the lines of eight haplotypes.
-    let mut line = Vec::new();
+    let rows = haplotypes.rows(0..snps).chunks_exact(haplotypes.width());
     for first in (0..haplotypes.count()).step_by(8) {
-        let bytes: Vec<u8> = (0..snps).map(|snp| (haplotypes.row(snp)[first / 64] >> (first % 64)) as u8).collect();
-        for bit in 0..(haplotypes.count() - first).min(8) {
-            line.clear();
-            line.extend(bytes.iter().map(|byte| b'0' + (byte >> bit & 1)));
-            text.push('\n');
-            text += str::from_utf8(&line).unwrap_or_default();
+        let bytes: Vec<u8> = rows.clone().map(|row| (row[first / 64] >> (first % 64)) as u8).collect();
+        for bit in (0..(haplotypes.count() - first).min(8)).map(|bit| 1u8 << bit) {
+            text.push(b'\n');
+            text.extend(bytes.iter().map(|byte| b'0' + u8::from(byte & bit != 0)));
         }
     }
-    text + "\n"
+    text.push(b'\n');
+    String::from_utf8(text).expect("it is ASCII")
 }
 
 pub fn vcf_header(chromosomes: &[impl AsRef<str>], samples: &[String]) -> String {

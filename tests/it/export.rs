@@ -180,3 +180,14 @@ fn a_symbolic_allele_keeps_its_end() {
     let written = bench.sh("export --format vcf").0.replace('\t', " ");
     assert!(written.contains("##INFO=<ID=END,") && written.ends_with(&(records.join("\n") + "\n")), "{written}");
 }
+
+#[test]
+fn a_large_compressed_file_is_whole_and_has_one_end_marker() {
+    let bench = Bench::new();
+    let text: String = (0..1_500_000).map(|line| format!("{line}\n")).collect();
+    let path = bench.path("large.txt.gz");
+    write_file(Some(&path), |out| Ok(out.write_all(text.as_bytes())?)).unwrap();
+    assert!(text.len() > 10_000_000 && bench.read("large.txt.gz") == text);
+    let (bytes, marker) = (std::fs::read(&path).unwrap(), noodles_bgzf::io::Writer::new(Vec::new()).finish().unwrap());
+    assert_eq!(memchr::memmem::find(&bytes, &marker), Some(bytes.len() - marker.len()));
+}

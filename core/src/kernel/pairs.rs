@@ -54,23 +54,43 @@ impl std::ops::Add for PairCounts {
     }
 }
 
-multiversion! {
-    pub fn count_pair(a: &[GenotypeWord], b: &[GenotypeWord]) -> PairCounts {
-        let mut sums = [0u64; 5];
-        for (a, b) in a.iter().zip(b) {
-            let called = !(a.missing() | b.missing());
-            sums[0] += u64::from(called.count_ones());
-            sums[1] += u64::from(((a.second ^ b.second) & !(a.first | b.first)).count_ones());
-            sums[2] += u64::from((a.first & b.first & called).count_ones());
-            sums[3] += u64::from((a.first & called).count_ones());
-            sums[4] += u64::from((b.first & called).count_ones());
+#[allow(unsafe_code)]
+pub fn count_pair(a: &[GenotypeWord], b: &[GenotypeWord]) -> PairCounts {
+    multiversion! {
+        fn by_level(a: &[GenotypeWord], b: &[GenotypeWord]) -> PairCounts {
+            sum_counts(a, b)
         }
-        PairCounts {
-            sites: sums[0] as u32,
-            opposite_homozygotes: sums[1] as u32,
-            both_heterozygous: sums[2] as u32,
-            heterozygous: [sums[3] as u32, sums[4] as u32],
+    }
+
+    // Most processors with AVX-512 can count the bits of eight words at once, which is half of the work here.
+    #[cfg(target_arch = "x86_64")]
+    if super::Isa::current().level() == super::dispatch::Level::Avx512 && is_x86_feature_detected!("avx512vpopcntdq") {
+        #[target_feature(enable = "avx512f,avx512vl,avx512vpopcntdq,popcnt")]
+        fn with_wide_counts(a: &[GenotypeWord], b: &[GenotypeWord]) -> PairCounts {
+            sum_counts(a, b)
         }
+        // SAFETY: the features were detected.
+        return unsafe { with_wide_counts(a, b) };
+    }
+    by_level(a, b)
+}
+
+#[inline(always)]
+fn sum_counts(a: &[GenotypeWord], b: &[GenotypeWord]) -> PairCounts {
+    let mut sums = [0u64; 5];
+    for (a, b) in a.iter().zip(b) {
+        let called = !(a.missing() | b.missing());
+        sums[0] += u64::from(called.count_ones());
+        sums[1] += u64::from(((a.second ^ b.second) & !(a.first | b.first)).count_ones());
+        sums[2] += u64::from((a.first & b.first & called).count_ones());
+        sums[3] += u64::from((a.first & called).count_ones());
+        sums[4] += u64::from((b.first & called).count_ones());
+    }
+    PairCounts {
+        sites: sums[0] as u32,
+        opposite_homozygotes: sums[1] as u32,
+        both_heterozygous: sums[2] as u32,
+        heterozygous: [sums[3] as u32, sums[4] as u32],
     }
 }
 
