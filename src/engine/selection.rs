@@ -276,8 +276,8 @@ impl Selection {
         }
     }
 
-    pub(super) fn batches(&self, pieces: Vec<Piece>, columns: &[&str], progress: &ProgressBar) -> Filtered {
-        self.reader.batches(pieces, columns, progress)
+    pub(super) fn batches(&self, pieces: Vec<Piece>, columns: &[&str], bars: Vec<ProgressBar>) -> Filtered {
+        self.reader.batches(pieces, columns, bars)
     }
 
     /// Reads these columns of the sites that pass, with `chrom` and `pos`. It maps the batches in parallel, and gives
@@ -305,7 +305,7 @@ impl Selection {
     ) -> Result<SiteCounts> {
         let slice = |pieces: &Vec<Piece>| {
             session.check_cancelled()?;
-            let batches = self.batches(pieces.clone(), columns, progress);
+            let batches = self.batches(pieces.clone(), columns, vec![progress.clone()]);
             batches.map(|batch| batch.and_then(|(batch, counts)| Ok((map(batch)?, counts)))).collect::<Result<Vec<_>>>()
         };
         let mut total = SiteCounts::default();
@@ -329,7 +329,9 @@ impl Selection {
         let progress = progress.clone();
         let read = move |partition: usize, emit: Emit| {
             let columns: Vec<&str> = names.iter().map(String::as_str).collect();
-            reader.batches(partitions[partition].clone(), &columns, &progress).try_for_each(|batch| emit(batch?.0))
+            reader
+                .batches(partitions[partition].clone(), &columns, vec![progress.clone()])
+                .try_for_each(|batch| emit(batch?.0))
         };
         source(Arc::new(schema), self.partitions.len(), Arc::new(read))
     }

@@ -99,15 +99,13 @@ fn map_unit(
     if feeders.is_empty() {
         return Ok(made);
     }
-    let read = ProgressBar::hidden();
-    let mut batches = cx.selection.batches(pieces.to_vec(), &columns, &read);
+    let bars = feeders.iter().map(|feeder| bars[feeder.member].clone()).collect();
+    let mut batches = cx.selection.batches(pieces.to_vec(), &columns, bars);
     let mut sites = SiteCounts::default();
     let mut next = batches.next();
     while let Some((batch, counts)) = next.transpose()? {
         cx.session.check_cancelled()?;
         sites.add(&counts);
-        feeders.iter().for_each(|feeder| bars[feeder.member].inc(read.position()));
-        read.set_position(0);
         // The next batch is decoded while this one is mapped.
         let pushed;
         (pushed, next) = rayon::join(|| each_feeder(&mut feeders, |feeder| feeder.push(&batch)), || batches.next());

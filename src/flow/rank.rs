@@ -25,7 +25,8 @@ type Entry = [u64; 2];
 /// Collects values, each in a numbered cell. Cells are later gathered into the sets within which values are ranked.
 #[derive(Debug)]
 pub struct Ranker {
-    stored: Stored,
+    folder: PathBuf,
+    stored: Option<Stored>,
     /// The last run, which stays in memory.
     run: Vec<Entry>,
     counts: Vec<u64>,
@@ -34,18 +35,18 @@ pub struct Ranker {
 /// The rank of each value, in the order in which the values came.
 #[derive(Debug)]
 pub struct Ranks {
-    stored: Stored,
+    stored: Option<Stored>,
     last: Vec<f64>,
     /// How many runs have been taken, and what is left of the latest.
     taken: usize,
     run: std::vec::IntoIter<f64>,
 }
 
-/// The full runs, in a file that is made for the first.
+/// The full runs.
 #[derive(Debug)]
 struct Stored {
     folder: PathBuf,
-    file: Option<File>,
+    file: File,
     runs: usize,
 }
 
@@ -63,16 +64,39 @@ impl Stored {
     /// The block that starts at an entry.
     fn read(&self, start: usize) -> Result<Vec<Entry>> {
         let (mut entries, at) = (vec![[0; 2]; BLOCK], (start * size_of::<Entry>()) as u64);
-        self.file.iter().try_for_each(|file| file.read_exact_at(bytemuck::cast_slice_mut(&mut entries), at))?;
+        self.file.read_exact_at(bytemuck::cast_slice_mut(&mut entries), at).at(&self.folder)?;
         Ok(entries)
     }
 
-    fn write(&mut self, start: usize, entries: &[Entry]) -> Result<()> {
-        let file = self.file.take().map_or_else(|| tempfile::tempfile_in(&self.folder), Ok).at(&self.folder)?;
-        self.file
-            .insert(file)
-            .write_all_at(bytemuck::cast_slice(entries), (start * size_of::<Entry>()) as u64)
-            .at(&self.folder)
+    fn write(&self, start: usize, entries: &[Entry]) -> Result<()> {
+        self.file.write_all_at(bytemuck::cast_slice(entries), (start * size_of::<Entry>()) as u64).at(&self.folder)
+    }
+
+    /// Visits the entries of these runs and of one more that is `held`, in the order of their keys, and keeps its changes.
+    fn merge(&self, held: &mut [Entry], mut visit: impl FnMut(&mut Entry)) -> Result<()> {
+        let mut blocks: Vec<Vec<Entry>> = (0..self.runs).map(|run| self.read(run * RUN)).collect::<Result<_>>()?;
+        let mut heads: BinaryHeap<_> =
+            blocks.iter().enumerate().map(|(run, block)| Reverse((block[0][0], run * RUN))).collect();
+        let mut held = held.iter_mut().peekable();
+        while let Some(mut head) = heads.peek_mut() {
+            let Reverse((key, at)) = *head;
+            while let Some(entry) = held.next_if(|entry| entry[0] < key) {
+                visit(entry);
+            }
+            let (block, next) = (&mut blocks[at / RUN], at + 1);
+            visit(&mut block[at % BLOCK]);
+            if next % BLOCK == 0 {
+                self.write(next - BLOCK, block)?;
+                if next % RUN == 0 {
+                    PeekMut::pop(head);
+                    continue;
+                }
+                *block = self.read(next)?;
+            }
+            *head = Reverse((block[next % BLOCK][0], next));
+        }
+        held.for_each(visit);
+        Ok(())
     }
 }
 
@@ -84,11 +108,7 @@ fn scatter(entries: &[Entry], ranks: &mut [f64]) {
 impl Ranker {
     /// Keeps its file in `folder`.
     pub fn new(folder: &Path, cells: usize) -> Result<Self> {
-        Ok(Self {
-            stored: Stored { folder: folder.into(), file: None, runs: 0 },
-            run: Vec::new(),
-            counts: vec![0; cells],
-        })
+        Ok(Self { folder: folder.into(), stored: None, run: Vec::new(), counts: vec![0; cells] })
     }
 
     #[inline]
@@ -112,8 +132,15 @@ impl Ranker {
 
     fn flush(&mut self) -> Result<()> {
         self.sort();
-        self.stored.write(self.stored.runs * RUN, &self.run)?;
-        self.stored.runs += 1;
+        let stored = match &mut self.stored {
+            Some(stored) => stored,
+            none => {
+                let file = tempfile::tempfile_in(&self.folder).at(&self.folder)?;
+                none.insert(Stored { folder: self.folder.clone(), file, runs: 0 })
+            }
+        };
+        stored.write(stored.runs * RUN, &self.run)?;
+        stored.runs += 1;
         self.run.clear();
         Ok(())
     }
@@ -142,7 +169,7 @@ impl Ranker {
         // For each set: the values seen, the last key, and the values below that key.
         let mut progress = vec![(0, 0, 0); sets.len()];
 
-        let mut rank = |entry: &mut Entry| {
+        let rank = |entry: &mut Entry| {
             let (key, cell) = (entry[0], (entry[1] >> 32) as usize);
             let (extra, mut rank) = (u64::from(guest(cell)), 1f64);
             for &set in &sets_of[cell] {
@@ -159,32 +186,13 @@ impl Ranker {
             entry[0] = rank.to_bits();
         };
 
-        let mut stored = self.stored;
-        let mut blocks: Vec<Vec<Entry>> = (0..stored.runs).map(|run| stored.read(run * RUN)).collect::<Result<_>>()?;
-        let mut heads: BinaryHeap<_> =
-            blocks.iter().enumerate().map(|(run, block)| Reverse((block[0][0], run * RUN))).collect();
-        let mut held = self.run.iter_mut().peekable();
-        while let Some(mut head) = heads.peek_mut() {
-            let Reverse((key, at)) = *head;
-            while let Some(entry) = held.next_if(|entry| entry[0] < key) {
-                rank(entry);
-            }
-            let (block, next) = (&mut blocks[at / RUN], at + 1);
-            rank(&mut block[at % BLOCK]);
-            if next % BLOCK == 0 {
-                stored.write(next - BLOCK, block)?;
-                if next % RUN == 0 {
-                    PeekMut::pop(head);
-                    continue;
-                }
-                *block = stored.read(next)?;
-            }
-            *head = Reverse((block[next % BLOCK][0], next));
+        match &self.stored {
+            Some(stored) => stored.merge(&mut self.run, rank)?,
+            None => self.run.iter_mut().for_each(rank),
         }
-        held.for_each(rank);
         let mut last = vec![0.0; self.run.len()];
         scatter(&self.run, &mut last);
-        Ok(Ranks { stored, last, taken: 0, run: Vec::new().into_iter() })
+        Ok(Ranks { stored: self.stored, last, taken: 0, run: Vec::new().into_iter() })
     }
 }
 
@@ -220,10 +228,16 @@ impl Ranks {
 
     /// Takes the next run, and its first rank.
     fn next_run(&mut self) -> Result<f64> {
-        let mut ranks = if self.taken < self.stored.runs { vec![0.0; RUN] } else { std::mem::take(&mut self.last) };
-        for start in (0..RUN).step_by(BLOCK).filter(|_| self.taken < self.stored.runs) {
-            scatter(&self.stored.read(self.taken * RUN + start)?, &mut ranks);
-        }
+        let ranks = match self.stored.as_ref().filter(|stored| self.taken < stored.runs) {
+            Some(stored) => {
+                let mut ranks = vec![0.0; RUN];
+                for start in (0..RUN).step_by(BLOCK) {
+                    scatter(&stored.read(self.taken * RUN + start)?, &mut ranks);
+                }
+                ranks
+            }
+            None => std::mem::take(&mut self.last),
+        };
         (self.taken, self.run) = (self.taken + 1, ranks.into_iter());
         self.run.next().ok_or_else(|| Error::Invalid("more ranks are asked for than values were ranked".into()))
     }

@@ -23,18 +23,17 @@ fn expected_branch_lengths_are_harmonic_at_constant_size() {
     }
 }
 
+fn bottleneck_with_hotspots() -> Scenario {
+    let history = Demography::new([(0.0, 50_000.0), (500.0, 2000.0), (3000.0, 10_000.0)]).unwrap();
+    Scenario { haplotypes: 12, histories: vec![history], hotspot_block: Some(5000.0), ..Scenario::default() }
+}
+
 #[test]
 fn spectrum_matches_theory_under_a_bottleneck_with_hotspots() {
-    let history = Demography::new([(0.0, 50_000.0), (500.0, 2000.0), (3000.0, 10_000.0)]).unwrap();
-    let scenario = Scenario {
-        haplotypes: 12,
-        histories: vec![history.clone()],
-        hotspot_block: Some(5000.0),
-        ..Scenario::default()
-    };
+    let scenario = bottleneck_with_hotspots();
     let replicates: Vec<_> =
         (0..2000).map(|index| scenario.draw(Class::Neutral, 1, index).genealogy(1e5).unwrap().haplotypes()).collect();
-    for (copies, length) in history.branch_lengths(12).into_iter().enumerate().skip(1) {
+    for (copies, length) in scenario.histories[0].branch_lengths(12).into_iter().enumerate().skip(1) {
         let count = |snps: &sweeplake::Haplotypes| {
             (0..snps.snps()).filter(|&snp| snps.allele_count(snp) == copies).count() as f64
         };
@@ -87,13 +86,7 @@ fn strong_sweeps_get_a_region_long_enough() {
 
 #[test]
 fn the_sequential_coalescent_gives_the_spectrum_of_theory() {
-    let history = Demography::new([(0.0, 50_000.0), (500.0, 2000.0), (3000.0, 10_000.0)]).unwrap();
-    let scenario = Scenario {
-        haplotypes: 12,
-        histories: vec![history.clone()],
-        hotspot_block: Some(5000.0),
-        ..Scenario::default()
-    };
+    let scenario = bottleneck_with_hotspots();
     // The central SNP lies where the tree is long, which hardly matters over so many bases.
     let copies_near_centre = |index| {
         let (snps, focal) = scenario.draw(Class::Neutral, 1, index).outwards(0, 2e5).unwrap();
@@ -101,7 +94,7 @@ fn the_sequential_coalescent_gives_the_spectrum_of_theory() {
         near.filter(|&snp| snp != focal).map(|snp| snps.allele_count(snp)).collect()
     };
     let replicates: Vec<Vec<usize>> = (0..1000).map(copies_near_centre).collect();
-    for (copies, length) in history.branch_lengths(12).into_iter().enumerate().skip(1) {
+    for (copies, length) in scenario.histories[0].branch_lengths(12).into_iter().enumerate().skip(1) {
         let count = |counts: &Vec<usize>| counts.iter().filter(|&&count| count == copies).count() as f64;
         assert_mean(replicates.iter().map(count), 1.25e-8 * 4e5 * length);
     }

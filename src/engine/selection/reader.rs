@@ -45,18 +45,18 @@ impl Reader {
         all.fields().iter().map(|field| field.name().clone()).filter(|name| needed.contains(&name.as_str())).collect()
     }
 
-    pub fn batches(&self, pieces: Vec<Piece>, columns: &[&str], progress: &ProgressBar) -> Filtered {
+    /// Each of the `bars` advances by the rows that are read.
+    pub fn batches(&self, pieces: Vec<Piece>, columns: &[&str], bars: Vec<ProgressBar>) -> Filtered {
         let recount = self.recount_for(columns);
         let columns = self.columns(columns);
         let Self { files, filter, .. } = self.clone();
-        let progress = progress.clone();
         let stored = pieces.into_iter().flat_map(move |Piece { part, rows }| {
             let columns: Vec<&str> = columns.iter().map(String::as_str).collect();
             files[part].read(&columns, rows).unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
         });
         Box::new(stored.map(move |batch| {
             let batch = batch?;
-            progress.inc(batch.num_rows() as u64);
+            bars.iter().for_each(|bar| bar.inc(batch.num_rows() as u64));
             match &recount {
                 Some(recount) => filter.apply(&recount.apply(&batch)?),
                 None => filter.apply(&batch),

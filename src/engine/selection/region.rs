@@ -1,7 +1,6 @@
 //! Reads one region of the selected sites, and no row outside it.
 
 use arrow::array::RecordBatch;
-use indicatif::ProgressBar;
 
 use super::{Piece, Selection};
 use crate::Result;
@@ -30,6 +29,6 @@ impl Selection {
             pieces.extend((!rows.is_empty()).then_some(Piece { part: span.part, rows }));
         }
         let rows = pieces.iter().map(|piece| piece.rows.len()).sum();
-        Ok((rows, self.batches(pieces, columns, &ProgressBar::hidden()).map(|batch| Ok(batch?.0))))
+        Ok((rows, self.batches(pieces, columns, Vec::new()).map(|batch| Ok(batch?.0))))
     }
 }

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use arrow::array::RecordBatch;
-use indicatif::ProgressBar;
 use serde_json::{Value, json};
 
 use super::{Piece, Reader, Selection};
@@ -85,7 +84,7 @@ fn inbred_by_likelihoods(
     let mut snps = 0;
     for (count, probe) in (1usize..).zip(probes) {
         session.check_cancelled()?;
-        for batch in reader.batches(vec![probe.clone()], UncertainGenotypes::COLUMNS, &ProgressBar::hidden()) {
+        for batch in reader.batches(vec![probe.clone()], UncertainGenotypes::COLUMNS, Vec::new()) {
             let (batch, _) = batch?;
             let stored = UncertainGenotypes::new(&batch)?;
             for row in 0..batch.num_rows() {
@@ -146,7 +145,7 @@ impl Selection {
         let mut found = OneCopy::default();
         for (count, probe) in (1usize..).zip(&probes) {
             session.check_cancelled()?;
-            for batch in reader.batches(vec![probe.clone()], CohortSnps::COLUMNS, &ProgressBar::hidden()) {
+            for batch in reader.batches(vec![probe.clone()], CohortSnps::COLUMNS, Vec::new()) {
                 seen.extend(&self.snps(&batch?.0, Inheritance::is_autosomal)?, usize::MAX);
             }
             if count.is_power_of_two() || count == probes.len() {
