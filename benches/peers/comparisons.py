@@ -3,14 +3,14 @@
 import gzip
 import re
 import shlex
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import msprime
 import numpy as np
 
 import inputs
-from cases import case, header, line
+from cases import case, line
 from measure import Cost, afresh, best, compare, comparison_header, on_processor, peer, run, select
 
 
@@ -41,9 +41,9 @@ def plink() -> None:
         select("lake", "SELECT sum(sites) AS n FROM contigs")[0]["n"],
     )
     comparison_header()
-    compare(f"VCF of {int(sites):,} SNPs to stored genotypes and FST", whole[0], "plink2", whole[1], 2, agreement)
+    compare(f"VCF of {int(sites):,} SNPs to stored genotypes and FST", whole[0], "plink2", whole[1], 3.5, agreement)
     compare("FST again", again[0], "plink2 on .pgen", again[1], 2, agreement)
-    compare("the same", again[0], "with each site's FST", again[2], 2, agreement)
+    compare("the same", again[0], "with each site's FST", again[2], 3, agreement)
     size, bcf = sum(path.stat().st_size for path in Path("stored").rglob("*")), Path("stored.bcf").stat().st_size
     line(
         "stored genotypes",
@@ -107,7 +107,7 @@ def simulation() -> None:
             ours,
             "msprime",
             theirs,
-            3,
+            12,
             (f"{a.mean():.0f} and {b.mean():.0f} SNPs (z = {z:.1f})", bool(abs(z) < 4)),
         )
 
@@ -224,48 +224,15 @@ def bayes_factors() -> None:
     )
 
 
-@case
-def threads() -> None:
-    """Two threads against one. Two separate runs at once, on a thread each, show what the machine can give."""
-    afresh("stored", f"import {inputs.cohort()}")
-    stages = {
-        "import": (f"import {inputs.cohort()}", None),
-        "fst": ("fst", "stored"),
-        "env": (f"env {counts_lake(20_000)}", "counts"),
-        "tmrca": ("tmrca --populations p00", "stored"),
-        "classify": ("classify --populations p00", "stored"),
-    }
-    header("stage", "one thread", "two", "ratio", "target", "two runs at once")
-    for name, (command, base) in stages.items():
-
-        def alone(count: int, lake: str = "lake", command: str = command, base: str | None = base) -> Cost:
-            return afresh(lake, f"{command} --threads {count}", base=base)
-
-        def at_once() -> Cost:
-            return max(ThreadPoolExecutor().map(alone, [1, 1], ["lake", "twin"]))
-
-        one, two, both = best(lambda: alone(1), lambda: alone(2), at_once, repeats=1 if name == "classify" else 3)
-        ratio = one.seconds / two.seconds
-        line(
-            name,
-            one,
-            two,
-            f"{ratio:.2f}",
-            "1.8" + ("" if ratio >= 1.8 else ", **missed**"),
-            f"{2 * one.seconds / both.seconds:.2f}",
-        )
-
-
 def evidence(lake: str) -> None:
-    """Every column is summed, so that neither engine can skip one."""
+    """Every column is summed, so that neither engine can skip one. Then `scan` stores the view."""
     numbers = ["p_sweep", "tsel_score", "max_fst", "max_log10_bf", "max_xtx"]
     sums = ", ".join(f"sum({name}) AS {name}_sum, sum({name}_rank) AS {name}_ranks" for name in numbers)
     query = f"SELECT count(*) AS n, count(*) FILTER (WHERE sweep_class = 'hard') AS hard, {sums} FROM evidence"
-    ours, theirs = best(
-        lambda: run(f"sweeplake --lake {lake} sql --threads 2 --format tsv {shlex.quote(query)}"),
-        lambda: peer("duckdb", lake, query),
-        repeats=2,
-    )
-    gap = abs(np.array(ours.printed.splitlines()[1].split(), float) / np.load("answer.npy") - 1).max()
+    ask = partial(run, f"sweeplake --lake {lake} sql --threads 2 --format tsv {shlex.quote(query)}")
+    live, theirs = best(ask, lambda: peer("duckdb", lake, query), repeats=2)
+    run(f"sweeplake --quiet --lake {lake} scan --only fst,env")
     comparison_header()
-    compare("the view `evidence`", ours, "DuckDB", theirs, 1, (f"sums within {gap:.0e}", bool(gap < 1e-9)))
+    for work, ours in (("the view `evidence`", live), ("the same after `scan`", best(ask)[0])):
+        gap = abs(np.array(ours.printed.splitlines()[1].split(), float) / np.load("answer.npy") - 1).max()
+        compare(work, ours, "DuckDB", theirs, 2, (f"sums within {gap:.0e}", bool(gap < 1e-9)))

@@ -1,7 +1,8 @@
 """Simulated inputs, each made once."""
 
+import bisect
 import subprocess
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import msprime
@@ -11,6 +12,8 @@ from numpy.typing import NDArray
 
 MUTATION, RECOMBINATION, SIZE = 1.25e-8, 1e-8, 10_000
 PANEL_SNPS = 50_000
+# The allele that is written as a dot.
+MISSING = (ord(".") - ord("0")) % 256
 # Positions, and each site's haplotypes.
 Block = tuple[NDArray[np.int64], NDArray[np.uint8]]
 
@@ -35,8 +38,13 @@ def write_popmap(name: str, sizes: list[int]) -> str:
     return f"--popmap {name}.tsv"
 
 
-def write_cohort(name: str, sizes: list[int], blocks: Iterable[Block], polarised: bool = False) -> str:
-    """Writes NAME.vcf.gz and NAME.tsv, and returns the arguments that import them. If polarised, REF is ancestral."""
+def write_cohort(
+    name: str, sizes: list[int], blocks: Iterable[Block], polarised: bool = False, breaks: Sequence[int] = ()
+) -> str:
+    """Writes NAME.vcf.gz and NAME.tsv, and returns the arguments that import them.
+
+    If polarised, REF is ancestral. A new scaffold starts after each of the `breaks`.
+    """
     info = b"AA=A" if polarised else b"."
     if not Path(f"{name}.vcf.gz").exists():
         with open("draft", "wb") as out, subprocess.Popen(["bgzip", "-@2"], stdin=subprocess.PIPE, stdout=out) as bgzip:
@@ -49,21 +57,26 @@ def write_cohort(name: str, sizes: list[int], blocks: Iterable[Block], polarised
             for positions, haplotypes in blocks:
                 for pos, row in zip(positions.tolist(), haplotypes + ord("0"), strict=True):
                     text[1::2] = row
-                    bgzip.stdin.write(b"22\t%d\t.\tA\tT\t.\tPASS\t%s\tGT%s\n" % (pos, info, text.tobytes()))
+                    passed = bisect.bisect_left(breaks, pos)
+                    place = b"scaffold%d\t%d" % (passed, pos - breaks[passed - 1]) if passed else b"22\t%d" % pos
+                    bgzip.stdin.write(b"%s\t.\tA\tT\t.\tPASS\t%s\tGT%s\n" % (place, info, text.tobytes()))
         Path("draft").rename(f"{name}.vcf.gz")
     return f"{name}.vcf.gz {write_popmap(name, sizes)}"
 
 
+def split(sizes: list[int], length: int, seed: int = 1) -> Block:
+    """Populations that split 500 generations ago."""
+    demography = msprime.Demography.isolated_model([SIZE] * (len(sizes) + 1))
+    demography.add_population_split(500, derived=list(range(len(sizes))), ancestral=len(sizes))
+    return variable(simulate(sizes, demography, length, seed))
+
+
 def cohort(diploids: int = 500, populations: int = 5, megabases: int = 100) -> str:
-    """Populations that split 500 generations ago. A simulation of 5 Mb is laid end to end."""
-    demography, sizes = (
-        msprime.Demography.isolated_model([SIZE] * (populations + 1)),
-        [diploids // populations] * populations,
-    )
-    demography.add_population_split(500, derived=list(range(populations)), ancestral=populations)
+    """A simulation of 5 Mb is laid end to end."""
+    sizes = [diploids // populations] * populations
 
     def blocks() -> Iterator[Block]:
-        positions, haplotypes = variable(simulate(sizes, demography, 5_000_000, 1))
+        positions, haplotypes = split(sizes, 5_000_000)
         yield from ((positions + start, haplotypes) for start in range(0, megabases * 1_000_000, 5_000_000))
 
     return write_cohort(f"cohort-{diploids}-{populations}-{megabases}", sizes, blocks())

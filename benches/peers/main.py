@@ -8,6 +8,7 @@ import likelihoods  # noqa: F401
 import page  # noqa: F401
 import scale  # noqa: F401
 import scans  # noqa: F401
+import shapes  # noqa: F401
 from cases import run_cases
 
 if __name__ == "__main__":

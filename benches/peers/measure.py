@@ -14,6 +14,9 @@ from pathlib import Path
 
 from cases import FAILED, header, line
 
+# Stands for the output of a command that the data cannot support.
+REFUSED = "refused"
+
 
 @dataclass(frozen=True, order=True)
 class Cost:
@@ -29,7 +32,7 @@ class Cost:
         return Cost(self.seconds / count, self.megabytes, self.printed)
 
 
-def run(*commands: str) -> Cost:
+def run(*commands: str, may_fail: bool = False) -> Cost:
     """The commands' total time, their largest peak of resident memory, and what the last printed."""
     seconds, peak, printed = 0.0, 0.0, ""
     for command in commands:
@@ -38,9 +41,9 @@ def run(*commands: str) -> Cost:
             ["/usr/bin/time", "-f", "%M", *shlex.split(command)], capture_output=True, text=True, check=False
         )
         seconds += time.perf_counter() - started
-        if done.returncode != 0:
+        if done.returncode != 0 and not (may_fail and done.returncode == 1):
             sys.exit(f"{command} failed: {done.stderr}")
-        peak, printed = max(peak, int(done.stderr.split()[-1]) / 1024), done.stdout
+        peak, printed = max(peak, int(done.stderr.split()[-1]) / 1024), REFUSED if done.returncode else done.stdout
     return Cost(seconds, peak, printed)
 
 

@@ -1,6 +1,7 @@
 """How time and memory grow, and the largest jobs."""
 
 import json
+import shutil
 from pathlib import Path
 
 import duckdb
@@ -9,6 +10,8 @@ import inputs
 from cases import case, header, line
 from comparisons import evidence
 from measure import afresh, run, select
+
+STAGES = ("qc", "fst", "env", "tmrca", "tsel", "classify", "ihs", "xpehh", "h12", "beta", "loci")
 
 
 @case
@@ -61,17 +64,14 @@ def ten_million() -> None:
 
 @case
 def chromosome_22() -> None:
-    """A default `scan` of 2,504 diploids in 26 populations, on two threads."""
-    total = afresh("whole", f"scan {inputs.chromosome_22()} --threads 2")
-    # A scan's populations overlap, so a stage lasts from its first start to its last end. Starts are to the second.
-    start = "to_unixtime(CAST(started AS TIMESTAMP))"
-    span = f"max({start} + seconds) - min({start})"
-    stages = select(
-        "whole", f"SELECT analysis, count(*) AS runs, {span} AS seconds FROM runs GROUP BY 1 ORDER BY 3 DESC"
-    )
-    header("stage", "results", "seconds")
-    for stage in stages:
-        line(stage["analysis"], stage["runs"], f"{float(stage['seconds']):.0f}")
-    report = f"report, of {Path('whole/report.html').stat().st_size / 1e6:.1f} MB"
-    line(report, "", f"{total.seconds - sum(float(stage['seconds']) for stage in stages):.1f}")
-    line(f"all, for {int(select('whole', 'SELECT sum(sites) AS n FROM contigs')[0]['n']):,} SNPs", "", total)
+    """2,504 diploids in 26 populations: a default `scan`, and each of its heavy stages on one thread and on two."""
+    whole = afresh("whole", f"scan {inputs.chromosome_22()} --threads 2")
+    sites = int(select("whole", "SELECT sum(sites) AS n FROM contigs")[0]["n"])
+    print(f"A scan of {sites:,} SNPs takes {whole}.\n")
+    header("stage", "one thread", "two", "ratio", "target")
+    for threads in (1, 2):
+        shutil.rmtree(f"threads{threads}", ignore_errors=True)
+    for command in (f"import {inputs.chromosome_22()}", *STAGES):
+        one, two = (run(f"sweeplake -q --lake threads{threads} --threads {threads} {command}") for threads in (1, 2))
+        ratio = one.seconds / two.seconds
+        line(f"`{command.split()[0]}`", one, two, f"{ratio:.2f}", "1.8" + ("" if ratio >= 1.8 else ", **missed**"))
