@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, BinaryArray, BooleanArray, ListArray, PrimitiveArray, RecordBatch, StringArray};
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::{concat_batches, max, min};
-use arrow::datatypes::{DataType, Float64Type, Int32Type, Int64Type, UInt64Type};
+use arrow::datatypes::{DataType, Field, Float64Type, Int32Type, Int64Type, UInt64Type};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
@@ -48,6 +48,31 @@ fn column(kind: &DataType, rows: usize, nulls: f64, distinct: i64, rng: &mut Str
             Arc::new(ListArray::new(item.clone(), offsets, items, Some(each().map(|key| key.is_some()).collect())))
         }
         other => panic!("no table has {other}"),
+    }
+}
+
+#[test]
+fn lists_of_counts_keep_their_bits_beside_any_other_number() {
+    let table =
+        Table::new("lists", "# A row.\ncolumn\ttype\tnullable\tmeaning\na\tint32[]\tno\t.\nb\tfloat64[]\tno\t.");
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("lists");
+    for other in [0.0, 255.0, 256.0, 65_536.0, -1.0, -0.0, 0.5, 1.0 + f64::EPSILON, 1e-320, 2f64.powi(52), f64::NAN] {
+        let numbers = || (0..2000).map(|at| if at == 1500 { other } else { f64::from(at % 90) });
+        let items: [ArrayRef; 2] = [
+            Arc::new(PrimitiveArray::<Int32Type>::from_iter_values(numbers().map(|x| x as i32))),
+            Arc::new(PrimitiveArray::<Float64Type>::from_iter_values(numbers())),
+        ];
+        let lists = items.map(|items| -> ArrayRef {
+            let item = Field::new_list_field(items.data_type().clone(), false).into();
+            Arc::new(ListArray::new(item, OffsetBuffer::from_lengths([4; 500]), items, None))
+        });
+        let written = table.batch(lists.into()).unwrap();
+        let mut writer = TableWriter::create(&path, table.schema(), None, "").unwrap();
+        writer.write(&written).unwrap();
+        writer.finish().unwrap();
+        let mut read = StoredFile::open(&path).unwrap().read_all().unwrap();
+        assert!(read.next().unwrap().unwrap().columns() == written.columns(), "{other}");
     }
 }
 

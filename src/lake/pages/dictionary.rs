@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::{Float64Type, Int32Type};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::hybrid::{little_endian, write_packed, write_repeated};
@@ -46,6 +48,42 @@ impl Dictionary {
             texts: Vec::new(),
             indices: Vec::with_capacity(values),
         }
+    }
+
+    /// Of whole numbers under 256, as counts mostly are. Each is its own entry, so none is looked up. `None` if
+    /// there is another number.
+    pub fn of_counts(arrays: &[&ArrayRef]) -> Option<Self> {
+        /// Added to a small whole number, it leaves that in the low bits.
+        const SHIFT: f64 = (1u64 << 52) as f64;
+        let mut counts = Self::new(0, false);
+        counts.indices.reserve(arrays.iter().map(|array| array.len()).sum());
+        let mut all_bits = 0;
+        for array in arrays {
+            let mut index = |bits: u64| {
+                all_bits |= bits;
+                bits as u16
+            };
+            if let Some(floats) = array.as_primitive_opt::<Float64Type>() {
+                let lost = |x: f64| (x + SHIFT - SHIFT).to_bits() ^ x.to_bits();
+                let bits = |x: f64| (x + SHIFT).to_bits() ^ SHIFT.to_bits() | lost(x) << 8 | lost(x) & !0xff;
+                counts.indices.extend(floats.values().iter().map(|&x| index(bits(x))));
+            } else {
+                let integers = array.as_primitive_opt::<Int32Type>()?;
+                counts.indices.extend(integers.values().iter().map(|&x| index(x.cast_unsigned().into())));
+            }
+            if all_bits > 0xff {
+                return None;
+            }
+        }
+        let are_floats = arrays.first()?.data_type().is_floating();
+        for count in 0..=all_bits {
+            counts.keys.push(count);
+            match are_floats {
+                true => counts.page.extend((count as f64).to_le_bytes()),
+                false => counts.page.extend((count as i32).to_le_bytes()),
+            }
+        }
+        Some(counts)
     }
 
     pub fn entries(&self) -> usize {

@@ -102,9 +102,13 @@ pub(in crate::lake) fn encode(field: &Field, column: ColumnDescPtr, arrays: &[Ar
         pages.push((held.start..pieces.len(), size + pieces[pieces.len() - 1].size()));
     }
     let values = pieces.last().map_or(0, |last| last.places.end);
-    let mut dictionary = Dictionary::new(values, field.data_type() == &DataType::Float64);
-    let fits = pieces.iter().all(|piece| piece.add_to(&mut dictionary).is_some());
-    let dictionary = Some(&dictionary).filter(|dictionary| fits && dictionary.pays());
+    // Lists have no statistics, which entries that no value has would spoil.
+    let items = field.data_type().is_nested().then(|| pieces.iter().map(|piece| &piece.values).collect::<Vec<_>>());
+    let dictionary = items.and_then(|items| Dictionary::of_counts(&items)).or_else(|| {
+        let mut dictionary = Dictionary::new(values, field.data_type() == &DataType::Float64);
+        pieces.iter().try_for_each(|piece| piece.add_to(&mut dictionary)).map(|()| dictionary)
+    });
+    let dictionary = dictionary.as_ref().filter(|dictionary| dictionary.pays());
     let encoding = match field.data_type() {
         _ if dictionary.is_some() => Encoding::RLE_DICTIONARY,
         // nanoparquet misreads deltas of 64-bit integers. Split into bytes, they compress nearly as well.
