@@ -89,7 +89,7 @@ impl Query {
     /// Runs its statements on the Ballista cluster at a `df://` URL, whose machines must all reach the lake.
     pub fn on_cluster(session: &Session, lake: &Lake, scheduler: &str) -> Result<Self> {
         let context = connect(session, scheduler)?;
-        // A query cannot change the lake, so it cannot start a shard.
+        // A query must not start a shard. Ballista 55 drops a client's own functions, but does not promise to.
         context.deregister_udf(shards::FUNCTION);
         Self::in_context(session, lake, context, Inline::Plan, Views::Stored)
     }
