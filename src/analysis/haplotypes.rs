@@ -4,9 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float64Array, RecordBatch};
+use rayon::prelude::*;
 
 use crate::Result;
-use crate::engine::{Context, ContigHaplotypes, Cut, Map, Mapper, Output, Rates, Sampled, Snps, SpillWriter, Study};
+use crate::engine::{
+    Context, ContigHaplotypes, Cut, Map, Mapper, Output, Rates, Sampled, Snp, Snps, SpillWriter, Study,
+};
 use crate::flow::Spill;
 use crate::import::typed::GeneticMap;
 use crate::lake::TableWriter;
@@ -16,6 +19,8 @@ use crate::table::{Columns, UNPLACED, floats, integers, repeated, segment};
 
 /// The family of the signals that read long or frequent haplotypes.
 pub const FAMILY: &str = "haplotypes";
+/// With fewer SNPs, handing populations or pairs to other threads costs more than the work does.
+pub const FEWEST_SNPS_TO_SHARE: usize = 256;
 
 /// The map that is given, or else the study's.
 pub fn genetic_map(study: &Study, given: Option<&PathBuf>) -> Result<Option<GeneticMap>> {
@@ -63,16 +68,24 @@ impl<S: ContigScan + Send> Mapper for Gatherer<'_, S> {
         let chrom = sites.texts("chrom")?.value(0);
         let snps = Snps::new(self.cx, sites)?;
         let genotypes = Genotypes::new(sites, self.cx.selection.cohort.samples.len())?;
-        let mut calls = Calls::default();
-        for mut snp in snps.iter().filter(|_| chrom != UNPLACED) {
-            let counts = self.contigs.iter().map(|contig| snps.counts(&snp, contig.population()));
-            if counts.reduce(|all, part| all + part).is_some_and(|pooled| pooled.segregates()) {
-                snp.site.cm = self.map.map(|(map, outside)| 100.0 * map.distance(chrom, 0, snp.site.pos, outside));
-                genotypes.load(snp.row, &mut calls);
-                self.contigs.iter_mut().try_for_each(|contig| contig.push(&snps, &snp, &calls))?;
-            }
+        let segregates = |snp: &Snp| {
+            let counts = self.contigs.iter().map(|contig| snps.counts(snp, contig.population()));
+            counts.reduce(|all, part| all + part).is_some_and(|pooled| pooled.segregates())
+        };
+        let mut kept: Vec<Snp> = snps.iter().filter(|snp| chrom != UNPLACED && segregates(snp)).collect();
+        for Snp { site, .. } in &mut kept {
+            site.cm = self.map.map(|(map, outside)| 100.0 * map.distance(chrom, 0, site.pos, outside));
         }
-        Ok(())
+        // Each share of the populations loads the calls anew, so there are no more shares than keep the threads busy.
+        let shares = if kept.len() < FEWEST_SNPS_TO_SHARE { 1 } else { 2 * rayon::current_num_threads() - 1 };
+        let share = self.contigs.len().div_ceil(shares);
+        self.contigs.par_chunks_mut(share).try_for_each(|contigs| {
+            let mut calls = Calls::default();
+            kept.iter().try_for_each(|snp| {
+                genotypes.load(snp.row, &mut calls);
+                contigs.iter_mut().try_for_each(|contig| contig.push(&snps, snp, &calls))
+            })
+        })
     }
 
     fn end_contig(&mut self, chrom: &str, out: &mut SpillWriter) -> Result<()> {

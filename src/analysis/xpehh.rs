@@ -9,7 +9,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::comparisons::{self, Highest, PairOptions};
-use super::haplotypes::{ContigScan, FAMILY, genetic_map, map_contigs, site_columns, write_standardised};
+use super::haplotypes::{
+    ContigScan, FAMILY, FEWEST_SNPS_TO_SHARE, genetic_map, map_contigs, site_columns, write_standardised,
+};
 use super::registry::Builtin;
 use crate::engine::{
     Context, ContigHaplotypes, Info, Map, Output, Sampled, Scan, Scope, Signal, SpillWriter, Spills, Study, Summary,
@@ -29,8 +31,6 @@ const PEAKS: [[&str; 2]; 2] = [["xpehh_a", "xpehh_b"], ["xpnsl_a", "xpnsl_b"]];
 /// Pairs are scored side by side, each into a spill of its own. A spill is an open file, so further pairs share them.
 const SPILLS: usize = 16;
 const BATCH_ROWS: usize = 8192;
-/// Handing pairs to other threads would cost a contig with fewer SNPs more than the work does.
-const FEWEST_SNPS_TO_SHARE: usize = 256;
 const SIGNALS: [Signal; 2] = [
     Signal {
         evidence: "max_xpehh",
