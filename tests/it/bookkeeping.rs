@@ -40,6 +40,21 @@ fn a_population_that_was_not_compared_gets_no_credit() {
 }
 
 #[test]
+fn each_comparison_gives_its_values_to_its_own_populations() {
+    let bench = Bench::study();
+    bench.sh("fst --populations A,B");
+    bench.sh("env --populations B,C");
+    let credited =
+        "SELECT population, count(*) AS n, count(max_fst), count(max_xtx) FROM evidence GROUP BY 1 ORDER BY 1";
+    assert_eq!(bench.cells(credited), "A 60 60 0; B 60 60 60; C 60 0 60");
+    for (table, column) in [("fst", "max_fst"), ("xtx", "max_xtx")] {
+        let plain = format!("SELECT bin, max({table}) FROM {table} GROUP BY bin ORDER BY bin");
+        let shown = format!("SELECT bin, {column} FROM evidence WHERE population = 'B' ORDER BY bin");
+        assert_eq!(bench.cells(&shown), bench.cells(&plain));
+    }
+}
+
+#[test]
 fn a_query_of_features_takes_the_region_and_the_mask_and_follows_its_tables() {
     let bench = Bench::study();
     bench.sh("fst");
