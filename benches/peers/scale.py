@@ -58,6 +58,7 @@ def ten_million() -> None:
     for command in ("fst", "env --covariates ten.tsv"):
         line(command.split()[0], run(f"sweeplake -q --lake ten --threads 2 {command}"))
     add_random_signals("ten")
+    line("report", run("sweeplake -q --lake ten --threads 2 report"))
     print()
     evidence("ten")
 
