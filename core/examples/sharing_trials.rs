@@ -86,7 +86,7 @@ impl Study {
         let of_sweep = |index: usize| {
             let mut claimed = found.iter().filter(|own| own.q_value <= LEVEL && own.kind != Kind::Balancing);
             let own = claimed.find(|own| genome.contig(own.summit) == NEUTRAL + index)?;
-            let peak = self.measured.tops[own.populations[0]][own.peak];
+            let peak = self.measured.peak(own);
             let locus = match form {
                 Form::Pooled => {
                     Locus { interval: peak..=peak, footprint: peak..=peak, peak, named: Vec::new(), is_sweep: false }

@@ -129,6 +129,22 @@ fn threads_and_shards_change_no_value() {
 }
 
 #[test]
+fn tracts_place_the_sweep_of_one_population_whatever_the_threads_and_shards() {
+    let bench = imported(&STUDY.vcf);
+    let loci = format!("loci --populations {}", NAMES[STUDY.planted.populations[0]]);
+    bench.sh(&format!("{loci} --threads 1"));
+    assert_eq!(bench.summary("loci")["placed_by_tracts"], bench.number("SELECT least(count(*), 20) FROM loci") as u64);
+    let locus = &bench.sql("SELECT * FROM loci WHERE chrom = 'c6' ORDER BY rank")[0];
+    assert!((number(locus, "start_pos")..=number(locus, "end_pos")).contains(&(STUDY.planted.pos as f64)), "{locus:?}");
+
+    ["1/2", "2/2"].into_iter().for_each(|shard| drop(bench.sh(&format!("{loci} --shard {shard} --run many"))));
+    bench.sh(&format!("{loci} --threads 3 --run many"));
+    let of_run =
+        |run: &str| bench.cells(&format!("SELECT * EXCLUDE (run) FROM loci WHERE run = '{run}' ORDER BY rank"));
+    assert_eq!(of_run("default"), of_run("many"));
+}
+
+#[test]
 fn unphased_inbred_and_tetraploid_calls_find_the_sweep() {
     type Edit = fn(&str) -> String;
     let cases: [(Edit, &str); 3] = [

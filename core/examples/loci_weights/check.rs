@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
 
-use sweeplake_core::kernel::summary::median;
 use sweeplake_core::method::loci::arrays::Tail;
 use sweeplake_core::method::loci::simulated::Measured;
-use sweeplake_core::method::loci::{Data, LEVEL, Model, SEGMENT, search};
+use sweeplake_core::method::loci::{Data, LEVEL, Model, Placing, search};
 use sweeplake_core::simulate::species::Selection;
 
 use crate::studies::{self, Study};
@@ -16,7 +15,13 @@ use crate::studies::{self, Study};
 const NEAR: i64 = 200_000;
 
 /// Whether every mark is met.
-pub fn check(models: &[Model], tail: Tail, seeds: Range<u64>, cache: Option<&Path>) -> std::io::Result<bool> {
+pub fn check(
+    models: &[Model],
+    tail: Tail,
+    placing: Placing,
+    seeds: Range<u64>,
+    cache: Option<&Path>,
+) -> std::io::Result<bool> {
     let count = seeds.end - seeds.start;
     let usual = studies::usual(seeds.clone(), true, cache)?;
     let diverse = studies::diverse(seeds.end..seeds.end + count / 2, cache)?;
@@ -33,15 +38,15 @@ pub fn check(models: &[Model], tail: Tail, seeds: Range<u64>, cache: Option<&Pat
             holds &= calibration(name, model, studies);
         }
     }
-    let (claiming, found) = crate::arrays::check(tail, seeds);
+    let (claiming, found) = crate::arrays::check(tail, seeds.clone());
     println!("| SNP arrays | windows of iHS | {count} | {claiming} | {} | |", most_claiming(count as f64));
     holds &= claiming <= most_claiming(count as f64);
-    println!(
-        "\n| model | hard | soft | incomplete | local | balanced | right populations | peak error | interval | holds the site |"
-    );
-    println!("|---|---|---|---|---|---|---|---|---|---|");
-    models.iter().filter(|model| model.data != Data::Short).for_each(|model| power(model, &usual));
-    println!("| windows of iHS | | | {:.0}% of {count} | | | | | | |", 100.0 * found as f64 / count as f64);
+    println!("\n| model | hard | soft | incomplete | local | balanced | right populations |");
+    println!("|---|---|---|---|---|---|---|");
+    models.iter().filter(|model| model.data != Data::Short).for_each(|model| power(model, placing, &usual));
+    println!("| windows of iHS | | | {:.0}% of {count} | | | |", 100.0 * found as f64 / count as f64);
+    let long = studies::long(seeds.start..seeds.start + 3 * count, cache)?;
+    holds &= crate::places::check(models, placing, &long);
     Ok(short_inputs(models, &usual) && holds)
 }
 
@@ -65,7 +70,7 @@ fn short_inputs(models: &[Model], studies: &[Study]) -> bool {
         for (input, (_, site)) in selected.filter(|(_, (_, site))| site.selection != Selection::Balanced) {
             sweeps += 1;
             for (count, locus) in near.iter_mut().zip([first(input), input.find(&model).loci.into_iter().next()]) {
-                let peak = locus.map(|locus| input.tops[locus.populations[0]][locus.peak]);
+                let peak = locus.map(|locus| input.peak(&locus));
                 *count += usize::from(peak.is_some_and(|peak| (peak - site.pos).abs() <= NEAR));
             }
         }
@@ -99,25 +104,22 @@ fn calibration(name: &str, model: &Model, studies: &[Study]) -> bool {
     claiming <= most
 }
 
-fn power(model: &Model, studies: &[Study]) {
+fn power(model: &Model, placing: Placing, studies: &[Study]) {
     let mut found: BTreeMap<Selection, Vec<bool>> = BTreeMap::new();
     let mut is_named = Vec::new();
-    let mut is_held = Vec::new();
-    let mut errors = Vec::new();
-    let mut widths = Vec::new();
     for Study { whole, planted, .. } in studies.iter().filter(|study| study.suits(model)) {
-        let loci = whole.find(model).loci;
+        let mut loci = whole.find(model).loci;
+        if model.data == Data::PhasedOne {
+            whole.place(placing, &mut loci);
+        }
         for (contig, site) in planted {
             let best = loci.iter().find(|locus| locus.q_value <= LEVEL && whole.genome.contig(locus.summit) == *contig);
-            let error = best.map(|locus| (whole.tops[locus.populations[0]][locus.peak] - site.pos).abs());
+            let error = best.map(|locus| (whole.peak(locus) - site.pos).abs());
             found.entry(site.selection).or_default().push(error.is_some_and(|error| error <= NEAR));
-            let Some((locus, error)) = best.zip(error) else { continue };
+            let Some(locus) = best else { continue };
             let mut named = locus.populations.clone();
             named.sort_unstable();
             is_named.push(named == site.populations);
-            is_held.push(whole.genome.segment(*contig, site.pos).is_some_and(|own| locus.interval.contains(&own)));
-            errors.push(error as f64 / 1000.0);
-            widths.push((locus.interval.len() as i64 * SEGMENT) as f64 / 1000.0);
         }
     }
     let share = |cases: &[bool]| match cases.len() {
@@ -126,6 +128,5 @@ fn power(model: &Model, studies: &[Study]) {
     };
     let kinds = [Selection::Hard, Selection::Soft, Selection::Incomplete, Selection::Local, Selection::Balanced];
     let found = kinds.map(|kind| share(found.entry(kind).or_default())).join(" | ");
-    let place = format!("{:.0} kb | {:.0} kb", median(&mut errors), median(&mut widths));
-    println!("| {} | {found} | {} | {place} | {} |", model.data, share(&is_named), share(&is_held));
+    println!("| {} | {found} | {} |", model.data, share(&is_named));
 }

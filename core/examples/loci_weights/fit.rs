@@ -1,21 +1,14 @@
 //! Logistic regressions for the odds, conditional ones for the place, and the height of the neutral tail.
 
-use nalgebra::{DMatrix, DVector};
-use sweeplake_core::kernel::summary::{log_sum_exp, quantile};
+use sweeplake_core::kernel::summary::quantile;
 use sweeplake_core::method::loci::{Kind, Line, Measure, Measures, Model, Track, find};
 use sweeplake_core::simulate::species::Selection;
 
+use crate::regression::{Choice, maximise};
 use crate::studies::Study;
 
 /// Places are fitted to the loci above this score.
 const PLACED_FROM: f64 = -1.0;
-
-/// One of several outcomes happened. Each has its terms, and a chance in proportion to the exp of their weighted sum.
-struct Choice {
-    outcomes: Vec<f64>,
-    happened: usize,
-    weight: f64,
-}
 
 pub fn fit(mut model: Model, studies: &[Study]) -> Model {
     let studies: Vec<&Study> = studies.iter().filter(|study| study.suits(&model)).collect();
@@ -59,9 +52,10 @@ fn terms(first: f64, terms: &[(Measure, f64)], measures: &Measures, segment: usi
 fn fit_odds(line: &mut Line, studies: &[&Study]) {
     let mut choices = Vec::new();
     let mut add = |terms: Vec<f64>, is_selected: bool, weight: f64| {
+        let outcome = usize::from(is_selected);
         choices.push(Choice {
             outcomes: [vec![0.0; terms.len()], terms].concat(),
-            happened: is_selected.into(),
+            happened: outcome..outcome + 1,
             weight,
         });
     };
@@ -88,7 +82,7 @@ fn fit_odds(line: &mut Line, studies: &[&Study]) {
             }
         }
     }
-    line.intercept = maximise(&choices, &mut line.odds);
+    line.intercept = fit_terms(&choices, &mut line.odds);
 }
 
 /// Which segment of a locus holds the site, among the loci that each line leads.
@@ -111,45 +105,17 @@ fn fit_places(model: &mut Model, studies: &[&Study]) {
             let measures = &whole.measures[locus.populations[0]];
             let outcomes =
                 segments.flat_map(|at| terms(track.scores[at].into(), &model.lines[line].place, measures, at));
-            choices[line].push(Choice { outcomes: outcomes.collect(), happened, weight: 1.0 });
+            choices[line].push(Choice { outcomes: outcomes.collect(), happened: happened..happened + 1, weight: 1.0 });
         }
     }
     for (line, choices) in model.lines.iter_mut().zip(choices) {
-        line.place_score = maximise(&choices, &mut line.place);
+        line.place_score = fit_terms(&choices, &mut line.place);
     }
 }
 
-/// Newton's method, with a faint ridge. It sets the weights of `rest`, and returns that of the first term.
-fn maximise(choices: &[Choice], rest: &mut [(Measure, f64)]) -> f64 {
-    let width = rest.len() + 1;
-    let mut weights = DVector::<f64>::zeros(width);
-    let mut logs = Vec::new();
-    for _ in 0..100 {
-        let mut slope = -0.01 * &weights;
-        let mut curvature = DMatrix::<f64>::identity(width, width) * 0.01;
-        let mut mean = DVector::zeros(width);
-        for Choice { outcomes, happened, weight } in choices {
-            let outcomes = outcomes.chunks(width).map(|terms| nalgebra::DVectorView::from_slice(terms, width));
-            logs.clear();
-            logs.extend(outcomes.clone().map(|terms| terms.dot(&weights)));
-            let total = log_sum_exp(logs.iter().copied());
-            mean.fill(0.0);
-            for (outcome, terms) in outcomes.enumerate() {
-                let chance = (logs[outcome] - total).exp();
-                mean.axpy(chance, &terms, 1.0);
-                slope.axpy(weight * (f64::from(outcome == *happened) - chance), &terms, 1.0);
-                curvature.ger(weight * chance, &terms, &terms, 1.0);
-            }
-            curvature.ger(-weight, &mean, &mean, 1.0);
-        }
-        let step = curvature.cholesky().expect("the ridge keeps it positive").solve(&slope);
-        weights += &step / step.amax().max(1.0);
-        if step.amax() < 1e-4 {
-            break;
-        }
-    }
-    // Rounded as they are stored.
-    let weights = weights.map(|weight| (weight * 100.0).round() / 100.0);
-    rest.iter_mut().zip(weights.iter().skip(1)).for_each(|(term, &weight)| term.1 = weight);
+/// Sets the weights of `rest`, and returns that of the first term.
+fn fit_terms(choices: &[Choice], rest: &mut [(Measure, f64)]) -> f64 {
+    let weights = maximise(choices, rest.len() + 1);
+    rest.iter_mut().zip(&weights[1..]).for_each(|(term, &weight)| term.1 = weight);
     weights[0]
 }

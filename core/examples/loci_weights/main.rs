@@ -3,6 +3,8 @@
 mod arrays;
 mod check;
 mod fit;
+mod places;
+mod regression;
 mod studies;
 mod vcf;
 
@@ -11,7 +13,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use sweeplake_core::method::loci::arrays::Tail;
-use sweeplake_core::method::loci::{Data, Model};
+use sweeplake_core::method::loci::{Data, Model, Placing};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Task {
@@ -44,6 +46,7 @@ fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
     let options = Options::parse();
     let table = options.weights.map(std::fs::read_to_string).transpose()?;
     let tail = table.as_deref().and_then(Tail::parse).unwrap_or_else(Tail::stored);
+    let placing = table.as_deref().and_then(Placing::parse).unwrap_or_else(Placing::stored);
     let models: Vec<Model> = match &table {
         Some(table) => Data::all().filter_map(|data| Model::parse(table, data)).collect(),
         None => Data::all().map(Model::of).collect(),
@@ -57,14 +60,19 @@ fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
         Task::Fit => {
             let studies = studies::usual(seeds(0, 480), false, cache)?;
             print!("{}", Model::HEADER);
-            models.into_iter().for_each(|model| print!("{}", fit::fit(model, &studies)));
+            let fitted: Vec<Model> = models.into_iter().map(|model| fit::fit(model, &studies)).collect();
+            fitted.iter().for_each(|model| print!("{model}"));
             print!("{}", arrays::fit(seeds(0, 480)));
+            // Every third seed gives one population.
+            let long = studies::long(seeds(0, 480).map(|seed| 3 * seed), cache)?;
+            let lone = fitted.iter().filter(|model| model.data == Data::PhasedOne);
+            lone.for_each(|model| print!("{}", places::fit(model, &long)));
             Ok(ExitCode::SUCCESS)
         }
         Task::Vcf => {
             vcf::write(options.seed.unwrap_or(0), std::io::BufWriter::new(std::io::stdout().lock()))?;
             Ok(ExitCode::SUCCESS)
         }
-        Task::Check => Ok(ExitCode::from(u8::from(!check::check(&models, tail, seeds(2000, 120), cache)?))),
+        Task::Check => Ok(ExitCode::from(u8::from(!check::check(&models, tail, placing, seeds(2000, 120), cache)?))),
     }
 }

@@ -7,12 +7,12 @@ use sweeplake_core::method::loci::arrays::{Score, Tail, Windows};
 use sweeplake_core::method::loci::by_site::{Hit, REACH, clusters};
 use sweeplake_core::method::loci::simulated::{Measured, Walked, walk};
 use sweeplake_core::method::loci::{
-    Data, Kind, LEVEL, Locus, Model, Observed, Readings, Support, Walker, q_values, search,
+    Data, Kind, LEVEL, Locus, Model, Observed, Placing, Readings, Support, Walker, q_values, search,
 };
 use sweeplake_core::method::snps::Counts;
 use sweeplake_core::simulate::species::{Chromosome, Faults, Selection, Snp, Species};
 
-fn faultless(seed: u64, populations: usize) -> Species {
+pub fn faultless(seed: u64, populations: usize) -> Species {
     let mut species = Species::draw(seed, populations);
     species.faults = Faults::default();
     species.recombination_rate = 1e-8;
@@ -20,7 +20,7 @@ fn faultless(seed: u64, populations: usize) -> Species {
 }
 
 /// Six neutral chromosomes of 2 Mb, and then this one.
-fn genome_with(species: &Species, last: &Chromosome) -> Measured {
+pub fn genome_with(species: &Species, last: &Chromosome) -> Measured {
     let mut contigs: Vec<Walked> =
         (0..6).map(|index| walk(species, &species.chromosome(index, 2e6, None).snps)).collect();
     contigs.push(walk(species, &last.snps));
@@ -36,7 +36,7 @@ fn claims(measured: &Measured) -> Vec<Locus> {
 fn the_stored_weights_are_read_whole() {
     let models: String = Data::all().map(|data| Model::of(data).to_string()).collect();
     let stored = include_str!("../../src/method/loci/weights.tsv");
-    assert_eq!(format!("{}{models}{}", Model::HEADER, Tail::stored()), stored);
+    assert_eq!(format!("{}{models}{}{}", Model::HEADER, Tail::stored(), Placing::stored()), stored);
 }
 
 #[test]
@@ -128,7 +128,7 @@ fn the_classifier_and_tsel_move_a_score_by_their_clipped_z_scores() {
         let expected: f32 = terms.iter().zip(&weights).map(|(term, weight)| term * weight).sum();
         assert!((added.tracks[0].scores[segment] - expected).abs() < 1e-4, "segment {segment}");
     }
-    // A run of high readings beside a sweep moves the summit, and not the search for the site.
+    // A run of high readings beside a sweep moves the peak.
     let swept = species.chromosome(6, 2e6, Some(Selection::Hard));
     let Measured { genome, measures, .. } = genome_with(&species, &swept);
     let alone = search(&genome, Data::PhasedOne, Model::of, |at| measures[at].clone());
@@ -137,7 +137,6 @@ fn the_classifier_and_tsel_move_a_score_by_their_clipped_z_scores() {
     high[before.summit + 5..before.summit + 12].fill(100.0);
     let readings = Readings { sweeps: high.clone(), tsel: high };
     let after = &Support::of(Data::PhasedOne).unwrap().add(&genome, alone, &readings).findings.loci[0];
-    assert!(after.summit > before.summit && after.searched.end <= before.summit + 51, "{before:?} became {after:?}");
     assert!((before.summit + 5..before.summit + 12).contains(&after.peak), "the readings place the site: {after:?}");
     assert!(Data::all().all(|data| Support::of(data).is_none() == data.has_several_populations()));
 }

@@ -15,4 +15,5 @@ mod qc;
 mod sharing;
 mod support;
 mod times;
+mod tracts;
 mod windows;

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::registry::Builtin;
 use crate::engine::{Context, Cut, Info, Map, Need, Output, Scan, Scope, Spills, Study, Summary};
-use crate::method::loci::{Data, LEVEL, Model, Support, q_values};
+use crate::method::loci::{Data, LEVEL, Model, Placing, Support, q_values};
 use crate::query::quoted;
 use crate::table::Table;
 use crate::{Error, Query, Result};
@@ -56,8 +56,14 @@ fn describe(_: &Value, summary: &Value) -> String {
     });
     let tests: Vec<&str> = summary["site_tests"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
     let sites = (!tests.is_empty()).then(|| format!("the p-values of single sites ({})", tests.join(", ")));
+    let placed = match summary["placed_by_tracts"].as_u64() {
+        Some(1..) => {
+            " The peaks and intervals of the best loci come from how far each allele's carriers share one haplotype."
+        }
+        _ => "",
+    };
     format!(
-        "Loci were called from {}. A locus's q-value is the number of false loci expected at its score, over its rank.",
+        "Loci were called from {}. A locus's q-value is the number of false loci expected at its score, over its rank.{placed}",
         segments.into_iter().chain(sites).collect::<Vec<_>>().join(", and from ")
     )
 }
@@ -69,7 +75,7 @@ impl Scan for Loci {
 
     fn parameters(&self) -> Value {
         let weights: String = Data::all().map(|data| format!("{}{:?}", Model::of(data), Support::of(data))).collect();
-        json!({ "weights": crate::lake::fingerprint(&weights) })
+        json!({ "weights": crate::lake::fingerprint(&format!("{weights}{}", Placing::stored())) })
     }
 
     fn needs(&self) -> Vec<Need<'_>> {

@@ -6,12 +6,12 @@ use serde_json::{Map, Value, json};
 
 use super::Results;
 use super::found::{Favoured, Found};
-use super::walk::{Design, RULERS, SEGMENTS, read};
+use super::walk::{Design, HAPLOTYPES, RULERS, SEGMENTS, read};
 use crate::Result;
 use crate::engine::{Context, Output, Reading, Signal, Spills};
 use crate::method::loci::{
-    Data, Genome, Kind, LEVEL, Layout, Locus, Measurer, Model, Readings, SEGMENT, SHORT, Search, Standards, Support,
-    Track, search,
+    Data, Genome, Kind, LEVEL, Layout, Locus, Measurer, Model, Placing, Readings, SEGMENT, SHORT, Search, Standards,
+    Support, Track, Tracts, search,
 };
 use crate::query::quoted;
 use crate::session::plural;
@@ -48,7 +48,15 @@ pub(super) fn find(
         search = support.add(&genome, search, &readings);
         is_supported = true;
     }
-    let Search { data, tracks, findings } = search;
+    let Search { data, tracks, mut findings } = search;
+    if let Some(haplotypes) = design.lone_haplotypes() {
+        let placing = Placing::stored();
+        let sought = Placing::sought(&findings.loci);
+        let place = |locus: usize, candidates: Vec<_>| placing.apply(&mut findings.loci[locus], &candidates);
+        let mut tracts = Tracts::new(&genome, haplotypes, leads.spacing(), &sought, place);
+        read(cx, mapped, HAPLOTYPES, |contig, rows| tracts.add(contig, rows))?;
+        tracts.finish();
+    }
     for (population, (name, track)) in names.iter().zip(&tracks).enumerate() {
         let claimed =
             findings.loci.iter().filter(|locus| locus.q_value <= LEVEL && locus.populations.contains(&population));
@@ -63,15 +71,17 @@ pub(super) fn find(
         let first = locus.populations[0];
         let has_lead = locus.kind != Kind::Balancing && data != Data::CountsOne;
         let top = leads.top(first, locus.peak).filter(|_| has_lead);
+        let of_segment = genome.start(locus.peak) + top.map_or(SEGMENT / 2, |top| top.offset.into());
+        let (peak, is_alt) = locus.site.map_or((of_segment, top.map(|top| top.is_alt)), |site| (site.pos, site.is_alt));
         Found {
             contig: genome.contig(locus.summit),
             interval: bases(&locus.interval),
             body: bases(&locus.body),
             taken: bases(&locus.taken),
-            peak: genome.start(locus.peak) + top.map_or(SEGMENT / 2, |top| top.offset.into()),
+            peak,
             populations: locus.populations.iter().map(|&at| design.populations[at]).collect(),
             kind: locus.kind.to_string(),
-            favoured: top.map(|top| Favoured::Allele { is_alt: top.is_alt }),
+            favoured: is_alt.map(|is_alt| Favoured::Allele { is_alt }),
             expected: locus.expected,
             q_value: locus.q_value,
         }
@@ -81,6 +91,7 @@ pub(super) fn find(
     let facts = json!({
         "model": data.to_string(),
         "with_classifier_and_tsel": is_supported,
+        "placed_by_tracts": findings.loci.iter().filter(|locus| locus.site.is_some()).count(),
         "segments": genome.segments(),
         "usable_segments": genome.controls().count(),
         "inflation": inflation,

@@ -1,11 +1,12 @@
-//! The pass over the sites, which spills each contig's segments and ruler sites.
+//! The pass over the sites, which spills each contig's segments, ruler sites and haplotypes.
 
 use std::sync::Arc;
 
 use arrow::array::{AsArray, BinaryArray, RecordBatch};
+use bytemuck::Pod;
 
 use crate::engine::{Context, Coverage, Haplotype, Mapper, Picker, SpillWriter, Spills, Survey};
-use crate::method::loci::{Data, Observed, Rows, Walker};
+use crate::method::loci::{Data, MOST_HAPLOTYPES, Observed, Rows, Walker};
 use crate::method::snps::Counts;
 use crate::sites::{AlleleCounts, Alleles, Calls, Genotypes};
 use crate::table::{Columns, integers};
@@ -14,10 +15,9 @@ use sweeplake_core::kernel::{bits, summary::thin};
 
 pub(super) const SEGMENTS: &str = "segments";
 pub(super) const RULERS: &str = "rulers";
+pub(super) const HAPLOTYPES: &str = "haplotypes";
 /// With fewer gene copies, a population's frequencies are too coarse for the weights.
 const FEWEST_COPIES: usize = 12;
-/// Mean lengths gain nothing from more haplotypes than this.
-const MOST_HAPLOTYPES: u64 = 256;
 /// A sample gives haplotypes if it is called at over this share of the sites.
 const LEAST_CALLED: f64 = 0.5;
 
@@ -64,7 +64,8 @@ impl<'a> Design<'a> {
                 continue;
             }
             is_phased &= panel.phased && all.len() >= FEWEST_COPIES;
-            let kept: Vec<Haplotype> = thin(all.len() as u64, MOST_HAPLOTYPES).map(|at| all[at as usize]).collect();
+            let kept: Vec<Haplotype> =
+                thin(all.len() as u64, MOST_HAPLOTYPES as u64).map(|at| all[at as usize]).collect();
             design.populations.push(population);
             design.pickers.push(Picker::new(&kept, cohort.samples.len()));
         }
@@ -85,6 +86,11 @@ impl<'a> Design<'a> {
 
     pub fn data(&self) -> Data {
         Data::new(!self.pickers.is_empty(), self.populations.len())
+    }
+
+    /// The number of haplotypes, if they are of one population.
+    pub fn lone_haplotypes(&self) -> Option<usize> {
+        (self.data() == Data::PhasedOne).then(|| self.pickers[0].count)
     }
 
     pub fn columns(&self) -> Vec<&'static str> {
@@ -155,19 +161,24 @@ impl Mapper for Walk<'_> {
             }
             walker.push(positions[row], &site);
         }
-        write(self.cx, RULERS, chrom, &walker.take_rulers(), out)
+        write_sites(self.cx, chrom, walker, out)
     }
 
     fn end_contig(&mut self, chrom: &str, out: &mut SpillWriter) -> Result<()> {
         let Some(mut walker) = self.walker.take() else { return Ok(()) };
         write(self.cx, SEGMENTS, chrom, &walker.finish(), out)?;
-        write(self.cx, RULERS, chrom, &walker.take_rulers(), out)
+        write_sites(self.cx, chrom, &mut walker, out)
     }
 }
 
-fn write(cx: &Context, name: &str, chrom: &str, rows: &Rows, out: &mut SpillWriter) -> Result<()> {
+fn write_sites(cx: &Context, chrom: &str, walker: &mut Walker<CallableBases>, out: &mut SpillWriter) -> Result<()> {
+    write(cx, RULERS, chrom, &walker.take_rulers(), out)?;
+    write(cx, HAPLOTYPES, chrom, &walker.take_haplotypes(), out)
+}
+
+fn write<T: Pod>(cx: &Context, name: &str, chrom: &str, rows: &Rows<T>, out: &mut SpillWriter) -> Result<()> {
     let contig = cx.selection.contigs.place(chrom).unwrap_or_default() as i64;
-    let values = BinaryArray::from_iter_values(rows.iter().map(|(_, values)| bytemuck::cast_slice::<f32, u8>(values)));
+    let values = BinaryArray::from_iter_values(rows.iter().map(|(_, values)| bytemuck::cast_slice::<T, u8>(values)));
     let columns = [
         ("contig", integers(rows.places.iter().map(|_| contig))),
         ("place", integers(rows.places.iter().copied())),
@@ -177,7 +188,12 @@ fn write(cx: &Context, name: &str, chrom: &str, rows: &Rows, out: &mut SpillWrit
 }
 
 /// Visits what [`Walk`] spilled under a name, with each contig's place in the lake.
-pub(super) fn read(cx: &Context, mapped: &Spills, name: &str, mut visit: impl FnMut(usize, &Rows)) -> Result<()> {
+pub(super) fn read<T: Pod>(
+    cx: &Context,
+    mapped: &Spills,
+    name: &str,
+    mut visit: impl FnMut(usize, &Rows<T>),
+) -> Result<()> {
     for batch in mapped.get(name).read() {
         cx.session.check_cancelled()?;
         let batch = batch?;
@@ -186,9 +202,9 @@ pub(super) fn read(cx: &Context, mapped: &Spills, name: &str, mut visit: impl Fn
         for run in batch.integers("contig")?.chunk_by(|a, b| a == b) {
             let rows = start..start + run.len();
             start = rows.end;
-            let floats =
-                rows.clone().flat_map(|row| values.value(row).as_chunks().0).map(|&bytes| f32::from_ne_bytes(bytes));
-            visit(run[0] as usize, &Rows { places: batch.integers("place")?[rows].to_vec(), values: floats.collect() });
+            let bytes = rows.clone().flat_map(|row| values.value(row).chunks_exact(size_of::<T>()));
+            let values = bytes.map(bytemuck::pod_read_unaligned).collect();
+            visit(run[0] as usize, &Rows { places: batch.integers("place")?[rows].to_vec(), values });
         }
     }
     Ok(())

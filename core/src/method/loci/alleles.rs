@@ -240,6 +240,12 @@ impl Leads<'_> {
         }
     }
 
+    /// The genome's callable bases for each ruler site.
+    pub fn spacing(&self) -> f64 {
+        let total = |value: &dyn Fn(usize) -> f32| self.genome.controls().map(|at| f64::from(value(at))).sum::<f64>();
+        total(&|at| self.genome.tallies[at].callable) / total(&|at| self.rulers[at]).max(1.0)
+    }
+
     /// The allele of a segment that is likeliest to be the selected one in a population.
     pub fn top(&self, population: usize, segment: usize) -> Option<Lead> {
         self.summaries[population][segment].top

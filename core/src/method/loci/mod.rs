@@ -13,6 +13,7 @@
 //! | [`Measurer`] gives each population's [`Measures`], and a [`Model`] their [`Track`] | the same |
 //! | [`find`] makes the [`Locus`]es, and [`search`] does these last two steps | |
 //! | in one population, [`Support`] adds the classifier and TSel | |
+//! | in one with phase, [`Tracts`] takes the haplotypes, and [`Placing`] moves the peaks | the sites around one locus |
 //!
 //! Where the data are too sparse for that, [`by_site`] makes loci from the p-values of single sites, and
 //! from the windows of iHS in [`arrays`].
@@ -25,9 +26,11 @@ mod lengths;
 mod measures;
 mod model;
 mod peaks;
+mod placing;
 mod search;
 pub mod simulated;
 mod support;
+mod tracts;
 mod walker;
 
 pub use alleles::{Lead, Leads, Standards};
@@ -35,8 +38,10 @@ pub use genome::{Genome, Layout};
 pub use measures::{Measure, Measurer, Measures};
 pub use model::{Data, Kind, Line, Model, Track};
 pub use peaks::{Findings, Locus, find, q_values};
+pub use placing::Placing;
 pub use search::{SHORT, Search, search};
 pub use support::{Readings, Support};
+pub use tracts::{Candidate, MOST_HAPLOTYPES, Tracts};
 pub use walker::{Observed, Rows, Walker};
 
 /// The bases in a segment.

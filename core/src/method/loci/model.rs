@@ -4,7 +4,6 @@ use std::fmt;
 
 use clap::ValueEnum;
 
-use super::support::Supported;
 use super::{Genome, Measure, Measures};
 use crate::kernel::summary::argmax;
 
@@ -100,7 +99,6 @@ pub struct Track {
     pub lines: Vec<u8>,
     /// For each line, the log odds that the site is in this segment of a locus, but for a constant.
     pub(super) places: Vec<Vec<f32>>,
-    pub(super) supported: Option<Supported>,
 }
 
 fn weighted(terms: &[(Measure, f64)], measures: &Measures, segment: usize) -> f64 {
@@ -150,8 +148,7 @@ impl Model {
         let segments = 0..genome.segments();
         let odds_of = |line: &Line| genome.window(2, |at| (line.intercept + weighted(&line.odds, measures, at)).exp());
         let odds: Vec<Vec<f64>> = self.lines.iter().map(odds_of).collect();
-        let mut track =
-            Track { scores: Vec::new(), lines: Vec::new(), places: vec![Vec::new(); odds.len()], supported: None };
+        let mut track = Track { scores: Vec::new(), lines: Vec::new(), places: vec![Vec::new(); odds.len()] };
         let mut own = Vec::new();
         for segment in segments {
             own.clear();

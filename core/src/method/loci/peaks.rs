@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use super::{Genome, Kind, LEVEL, Model, Track};
-use crate::kernel::summary::{argmax, quantile};
+use super::placing::place;
+use super::{Candidate, Genome, Kind, LEVEL, Model, Track};
+use crate::kernel::summary::quantile;
 
 /// Segments above this score can belong to a locus.
 const FLOOR: f64 = -3.0;
@@ -13,8 +14,8 @@ const STEP: usize = 30;
 const BLOCK_STEP: usize = 5;
 /// A population is named for its score within this many segments of the summit.
 const NAMING_REACH: usize = 10;
-/// The selected site is sought within this many.
-const PLACE_REACH: usize = 50;
+/// The selected site is sought within this many. Where crossovers are few, a sweep's plateau is Mb wide.
+const PLACE_REACH: usize = 150;
 /// A genome of more diversity than this a base has more independent genealogies in a Mb.
 const USUAL_DIVERSITY: f64 = 0.0006;
 
@@ -35,6 +36,8 @@ pub struct Locus {
     pub searched: Range<usize>,
     pub interval: Range<usize>,
     pub peak: usize,
+    /// The likeliest site of the peak, if tracts placed it.
+    pub site: Option<Candidate>,
     /// How many loci this high a neutral genome would have.
     pub expected: f64,
     pub q_value: f64,
@@ -128,11 +131,7 @@ fn gather(genome: &Genome, model: &Model, tracks: &[Track], scores: &[Vec<f32>],
             summit - before..summit + (summit..reach.end).take_while(|&at| is_free[at]).count()
         };
         let taken = free_within(body.start.saturating_sub(STEP).max(contig.start)..(body.end + STEP).min(contig.end));
-        let inner = body.start.max(taken.start)..body.end.min(taken.end);
-        let supported = tracks[first].supported.as_ref();
-        let own_scores = supported.and_then(|supported| supported.own_scores.as_ref());
-        let centre = own_scores.map_or(summit, |own| inner.start + argmax(&own[inner.clone()]));
-        let mut searched = taken.start.max(centre.saturating_sub(PLACE_REACH))..taken.end.min(centre + PLACE_REACH + 1);
+        let mut searched = taken.start.max(summit.saturating_sub(PLACE_REACH))..taken.end.min(summit + PLACE_REACH + 1);
         if kind == Kind::Divergent {
             // Old divergence is a block and has no one site, so it is the peak's width at half of its height.
             let half = Track::spread(&scores[first], &genome.usable).0.midpoint(score);
@@ -140,11 +139,8 @@ fn gather(genome: &Genome, model: &Model, tracks: &[Track], scores: &[Vec<f32>],
         }
         is_free[taken.clone()].fill(false);
 
-        let placing = &tracks[first].places[usize::from(tracks[first].lines[centre])];
-        let (mut peak, mut interval) = place(genome, searched.clone(), |at| placing[at].into());
-        if let Some(supported) = supported {
-            (peak, interval) = place(genome, searched.clone(), |at| supported.place(at, peak, interval.len()));
-        }
+        let placing = |at: usize| if genome.usable[at] { tracks[first].places[line][at] } else { f32::NEG_INFINITY };
+        let (peak, interval) = place(searched.clone(), |at| placing(at).into());
         let interval = if kind == Kind::Divergent { searched.clone() } else { interval };
         let expected = model.rate * size * (-score).exp();
         loci.push(Locus {
@@ -157,6 +153,7 @@ fn gather(genome: &Genome, model: &Model, tracks: &[Track], scores: &[Vec<f32>],
             searched,
             interval,
             peak,
+            site: None,
             expected,
             q_value: 1.0,
         });
@@ -179,25 +176,4 @@ fn chain(summit: usize, within: Range<usize>, step: usize, is_high: impl Fn(usiz
         last
     };
     last_of(&mut (within.start..summit).rev())..last_of(&mut (summit + 1..within.end)) + 1
-}
-
-/// The heaviest segment of the central fifth of the weight, and those from 2.5% to 97.5% of the weight.
-fn place(genome: &Genome, segments: Range<usize>, log_weight: impl Fn(usize) -> f64) -> (usize, Range<usize>) {
-    let logs: Vec<f64> =
-        segments.clone().map(|at| if genome.usable[at] { log_weight(at) } else { f64::NEG_INFINITY }).collect();
-    let top = logs[argmax(&logs)];
-    let weights: Vec<f64> = logs.iter().map(|log| (log - top).exp()).collect();
-    let total: f64 = weights.iter().sum();
-    let reaching = |share: f64| {
-        let mut sum = 0.0;
-        let is_short = |weight: &&f64| {
-            sum += **weight;
-            sum < share * total
-        };
-        weights.iter().take_while(is_short).count().min(weights.len() - 1)
-    };
-    // On a broad hill the median is nearer the site than the heaviest segment is, and on a sharp one they are the same.
-    let central = reaching(0.4)..=reaching(0.6);
-    let peak = segments.start + central.start() + argmax(&weights[central.clone()]);
-    (peak, segments.start + reaching(0.025)..segments.start + reaching(0.975) + 1)
 }

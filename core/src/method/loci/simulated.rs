@@ -1,6 +1,9 @@
 //! The whole method in memory, on a simulated species. The weights are fitted, and checked, through this.
 
-use super::{Findings, Genome, Layout, Measurer, Measures, Model, Observed, Rows, Standards, Track, Walker, find};
+use super::{
+    Candidate, Findings, Genome, Layout, Locus, Measurer, Measures, Model, Observed, Placing, Rows, Standards, Track,
+    Tracts, Walker, find,
+};
 use crate::Result;
 use crate::kernel::bits;
 use crate::method::snps::Counts;
@@ -11,12 +14,20 @@ use crate::simulate::species::{Snp, Species};
 pub struct Walked {
     pub segments: Rows,
     pub rulers: Rows,
+    pub haplotypes: Rows<u64>,
+    /// The haplotypes of a population.
+    pub copies: usize,
 }
 
-/// All of the chromosome between its first and last SNP is callable. A selfer gives one haplotype an individual.
+/// The haplotypes of a population. A selfer gives one an individual.
+pub fn copies(species: &Species) -> usize {
+    species.populations[0].len() / if species.faults.selfing { 2 } else { 1 }
+}
+
+/// All of the chromosome between its first and last SNP is callable.
 pub fn walk(species: &Species, snps: &[Snp]) -> Walked {
     let step = if species.faults.selfing { 2 } else { 1 };
-    let sizes: Vec<usize> = species.populations.iter().map(|population| population.len() / step).collect();
+    let sizes = vec![copies(species); species.populations.len()];
     let first = snps.first().map_or(0, |snp| snp.pos);
     let last = snps.last().map_or(0, |snp| snp.pos);
     let callable = |from: i64, to: i64| (to.min(last) - from.max(first) + 1).max(0);
@@ -44,7 +55,12 @@ pub fn walk(species: &Species, snps: &[Snp]) -> Walked {
         }
         walker.push(snp.pos, &site);
     }
-    Walked { segments: walker.finish(), rulers: walker.take_rulers() }
+    Walked {
+        segments: walker.finish(),
+        rulers: walker.take_rulers(),
+        haplotypes: walker.take_haplotypes(),
+        copies: sizes[0],
+    }
 }
 
 /// The 64 bits of a set from `start` on.
@@ -59,7 +75,11 @@ pub struct Measured {
     /// Each population's.
     pub measures: Vec<Measures>,
     /// For each population and segment, the position of the allele that stands out, or else the middle.
-    pub tops: Vec<Vec<i64>>,
+    tops: Vec<Vec<i64>>,
+    /// What [`Tracts`] needs, with each contig's rows.
+    spacing: f64,
+    copies: usize,
+    haplotypes: Vec<Rows<u64>>,
 }
 
 impl Measured {
@@ -77,7 +97,9 @@ impl Measured {
         let tops = (0..genome.populations())
             .map(|population| (0..genome.segments()).map(|segment| leads.peak(population, segment)).collect())
             .collect();
-        Ok(Self { genome, measures, tops })
+        let spacing = leads.spacing();
+        let haplotypes = contigs.iter().map(|walked| walked.haplotypes.clone()).collect();
+        Ok(Self { genome, measures, tops, spacing, copies: contigs[0].copies, haplotypes })
     }
 
     pub fn tracks(&self, model: &Model) -> Vec<Track> {
@@ -86,5 +108,24 @@ impl Measured {
 
     pub fn find(&self, model: &Model) -> Findings {
         find(&self.genome, model, &self.tracks(model))
+    }
+
+    /// The candidates of the loci that tracts place. Only one population has any.
+    pub fn candidates(&self, loci: &[Locus]) -> Vec<(usize, Vec<Candidate>)> {
+        let mut found = Vec::new();
+        let keep = |locus, candidates| found.push((locus, candidates));
+        let mut tracts = Tracts::new(&self.genome, self.copies, self.spacing, &Placing::sought(loci), keep);
+        self.haplotypes.iter().enumerate().for_each(|(contig, rows)| tracts.add(contig, rows));
+        tracts.finish();
+        found
+    }
+
+    pub fn place(&self, placing: Placing, loci: &mut [Locus]) {
+        self.candidates(loci).iter().for_each(|(locus, candidates)| placing.apply(&mut loci[*locus], candidates));
+    }
+
+    /// The position of a locus's peak.
+    pub fn peak(&self, locus: &Locus) -> i64 {
+        locus.site.map_or(self.tops[locus.populations[0]][locus.peak], |site| site.pos)
     }
 }

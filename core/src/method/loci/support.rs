@@ -20,24 +20,6 @@ pub struct Support {
     spread: f64,
     /// For the place of the site: of the model's own score, the classifier and TSel.
     place: [f64; 3],
-    place_distance: f64,
-}
-
-/// What places a locus in a track that has the readings.
-#[derive(Clone, Debug)]
-pub(super) struct Supported {
-    /// The scores before the readings were added, unless those replace them. The model's places were fitted around
-    /// their summits.
-    pub own_scores: Option<Vec<f32>>,
-    places: Vec<f32>,
-    place_distance: f64,
-}
-
-impl Supported {
-    /// The log odds that the site is in a segment, but for a constant, given the model's own peak and interval.
-    pub fn place(&self, segment: usize, peak: usize, interval: usize) -> f64 {
-        f64::from(self.places[segment]) + self.place_distance * segment.abs_diff(peak) as f64 / interval.max(5) as f64
-    }
 }
 
 /// What the two scans say of each segment of a [`Genome`], or NaN.
@@ -60,7 +42,6 @@ impl Support {
             tsel: value("tsel")?,
             spread: value("spread")?,
             place: [value("place_score")?, value("place_sweeps")?, value("place_tsel")?],
-            place_distance: value("place_distance")?,
         })
     }
 
@@ -71,11 +52,8 @@ impl Support {
             let place = |(at, &score): (usize, &f32)| {
                 (self.place[0] * f64::from(score) + self.place[1] * sweeps[at] + self.place[2] * tsel[at]) as f32
             };
-            track.supported = Some(Supported {
-                own_scores: (self.score > 0.0).then(|| track.scores.clone()),
-                places: track.scores.iter().enumerate().map(place).collect(),
-                place_distance: self.place_distance,
-            });
+            let places: Vec<f32> = track.scores.iter().enumerate().map(place).collect();
+            track.places.fill(places);
             for (at, score) in track.scores.iter_mut().enumerate().filter(|&(at, _)| genome.usable[at]) {
                 let further = self.sweeps * sweeps[at] + self.tsel * tsel[at];
                 *score = (self.intercept + self.score * f64::from(*score) + further) as f32;

@@ -45,15 +45,15 @@ impl Observed {
 
 /// Segments or ruler sites, in order, as flat arrays that can wait on disk.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Rows {
+pub struct Rows<T = f32> {
     /// Each segment's number, or each site's position.
     pub places: Vec<i64>,
     /// The same number for each.
-    pub values: Vec<f32>,
+    pub values: Vec<T>,
 }
 
-impl Rows {
-    pub fn iter(&self) -> impl Iterator<Item = (i64, &[f32])> {
+impl<T> Rows<T> {
+    pub fn iter(&self) -> impl Iterator<Item = (i64, &[T])> {
         let width = (self.values.len() / self.places.len().max(1)).max(1);
         self.places.iter().copied().zip(self.values.chunks_exact(width))
     }
@@ -114,6 +114,7 @@ pub struct Walker<F> {
     harmonic: Vec<f64>,
     scores: Vec<BetaScore>,
     rulers: Rows,
+    haplotypes: Rows<u64>,
 }
 
 impl<F: Fn(i64, i64) -> i64> Walker<F> {
@@ -139,6 +140,7 @@ impl<F: Fn(i64, i64) -> i64> Walker<F> {
             harmonic: vec![0.0; 2],
             scores: Vec::new(),
             rulers: Rows::default(),
+            haplotypes: Rows::default(),
         }
     }
 
@@ -172,6 +174,12 @@ impl<F: Fn(i64, i64) -> i64> Walker<F> {
     /// The ruler sites that are ready. Take them now and then.
     pub fn take_rulers(&mut self) -> Rows {
         std::mem::take(&mut self.rulers)
+    }
+
+    /// For the same sites, the callable bases up to each and then the carriers of ALT. There are none unless the walk
+    /// is of one population with phase.
+    pub fn take_haplotypes(&mut self) -> Rows<u64> {
+        std::mem::take(&mut self.haplotypes)
     }
 
     /// The contig's segments. Its last ruler sites are then ready.
@@ -232,11 +240,23 @@ impl<F: Fn(i64, i64) -> i64> Walker<F> {
     /// Makes the rows of the waiting sites before `end`.
     fn give(&mut self, end: usize) {
         let places = &self.places;
+        let is_alone = self.populations.len() == 1;
         let of_population = |population: &Population| match population.haplotypes {
-            0 => vec![Lengths::default(); places.len()],
-            haplotypes => lengths(&population.filled(), haplotypes, places),
+            0 => (Vec::new(), vec![Lengths::default(); places.len()]),
+            haplotypes => {
+                let filled = population.filled();
+                let lengths = lengths(&filled, haplotypes, places);
+                (if is_alone { filled } else { Vec::new() }, lengths)
+            }
         };
-        let lengths: Vec<Vec<Lengths>> = self.populations.par_iter().map(of_population).collect();
+        let (filled, lengths): (Vec<Vec<u64>>, Vec<Vec<Lengths>>) =
+            self.populations.par_iter().map(of_population).unzip();
+        let width = self.populations[0].haplotypes.div_ceil(64).max(1);
+        for (site, alt) in filled[0].chunks_exact(width).enumerate().take(end).skip(self.given) {
+            self.haplotypes.places.push(self.positions[site]);
+            self.haplotypes.values.push(places[site] as u64);
+            self.haplotypes.values.extend(alt);
+        }
         for site in self.given..end {
             self.rulers.places.push(self.positions[site]);
             for (population, lengths) in self.populations.iter().zip(&lengths) {

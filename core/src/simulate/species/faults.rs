@@ -50,6 +50,8 @@ pub struct Faults {
     pub wrong_calls: bool,
     /// Unmasked stretches in which most variants were not called.
     pub holes: bool,
+    /// Faults that have a place are on selected chromosomes too, where they can draw a peak away from the site.
+    pub beside_sweeps: bool,
 }
 
 impl Faults {
@@ -64,10 +66,10 @@ impl Faults {
             switch_rate: if rng.random_bool(0.4) { log_uniform(1e-3, 3e-2, rng) } else { 0.0 },
             wrong_calls: rng.random_bool(0.3),
             holes: rng.random_bool(0.4),
+            beside_sweeps: false,
         }
     }
 
-    /// Faults that have a place are put on neutral chromosomes only.
     pub(super) fn spoil(
         &self,
         snps: &mut Vec<Snp>,
@@ -77,6 +79,7 @@ impl Faults {
         rng: &mut Stream,
     ) {
         let haplotypes = populations[populations.len() - 1].end;
+        let has_places = is_neutral || self.beside_sweeps;
         if self.relatives {
             // Over half of each population is in sibships of five.
             for population in populations {
@@ -107,7 +110,7 @@ impl Faults {
                 snps[rng.random_range(0..sites)].lose(rng.random_range(0..haplotypes / 2));
             }
         }
-        if self.wrong_calls && is_neutral && rng.random_bool(0.4) {
+        if self.wrong_calls && has_places && rng.random_bool(0.4) {
             let paralog = stretch(length, 5e3, 5e4, rng);
             for _ in 0..(paralog.end - paralog.start) / 250 {
                 let heterozygotes = (0..haplotypes).step_by(2).filter(|_| rng.random_bool(0.9));
@@ -116,14 +119,14 @@ impl Faults {
             }
             snps.sort_by_key(|snp| snp.pos);
         }
-        if self.wrong_calls && is_neutral && rng.random_bool(0.3) {
+        if self.wrong_calls && has_places && rng.random_bool(0.3) {
             let thin = stretch(length, 2e4, 2e5, rng);
             let population = populations[rng.random_range(0..populations.len())].clone();
             for first in population.step_by(2).filter(|_| rng.random_bool(0.6)) {
                 snps.iter_mut().filter(|snp| thin.contains(&snp.pos)).for_each(|snp| snp.lose(first / 2));
             }
         }
-        if self.holes && is_neutral && rng.random_bool(0.3) {
+        if self.holes && has_places && rng.random_bool(0.3) {
             let hole = stretch(length, 2e4, 2e5, rng);
             let kept = log_uniform(0.1, 0.5, rng);
             snps.retain(|snp| !hole.contains(&snp.pos) || rng.random_bool(kept));

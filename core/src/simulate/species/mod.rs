@@ -151,8 +151,8 @@ impl Species {
                 *rate *= 0.3 + if rng.random_bool(0.02) { 35.0 * rng.sample::<f64, _>(Exp1) } else { 0.0 };
             }
         }
-        if is_neutral && self.faults.cold_spots && rng.random_bool(0.3) {
-            let middle = blocks as f64 * rng.random_range(0.2..0.8);
+        if self.faults.cold_spots && if is_neutral { rng.random_bool(0.3) } else { self.faults.beside_sweeps } {
+            let middle = blocks as f64 * rng.random_range(if is_neutral { 0.2..0.8 } else { 0.3..0.7 });
             let reach = log_uniform(5e4, 5e5, rng) / BLOCK;
             let factor = log_uniform(0.003, 0.1, rng);
             let cold = (middle - reach) as usize..((middle + reach) as usize).min(blocks);
