@@ -1,6 +1,7 @@
 //! Fixed-width vectors as plain arrays, which the compiler maps to whatever registers the target has.
 
 use std::ops::{Add, Div, Mul, Sub};
+use std::sync::atomic::{Ordering, compiler_fence};
 
 /// `N` numbers operated on together.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -247,4 +248,11 @@ impl F32x16 {
         let k = exponent.map(|k| (k.to_bits().cast_signed() >> 23) as f32);
         k + s * ((s2 * 0.595_788_5 + 0.961_588_16) * s2 + 2.885_390_4)
     }
+}
+
+/// Goes between loading lanes and storing a choice among them in the same place. Otherwise AVX2 gets a masked store of
+/// the lanes that change, which is several times slower on AMD processors. It emits no instruction.
+#[inline(always)]
+pub fn store_whole() {
+    compiler_fence(Ordering::SeqCst);
 }

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use super::lanes::{F32x16, F64x8, Lanes};
+use super::lanes::{F32x16, F64x8, Lanes, store_whole};
 use super::multiversion;
 
 /// The comparisons of Batcher's merge exchange (Knuth, The Art of Computer Programming, 5.2.2 M).
@@ -43,6 +43,7 @@ impl Network {
     fn apply<T: Copy + PartialOrd, const N: usize>(&self, values: &mut [Lanes<T, N>]) {
         for &[low, high] in &self.0 {
             let (a, b) = (values[low as usize], values[high as usize]);
+            store_whole();
             (values[low as usize], values[high as usize]) = (a.min(b), a.max(b));
         }
     }

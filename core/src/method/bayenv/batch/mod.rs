@@ -16,7 +16,7 @@ use super::snp::{Scatter, first_frequency};
 use super::walk::{self, EFFECT_TOLERANCE, LIGHT_TOLERANCE, MAX_SWEEPS, Move, NULL_TOLERANCE, Walk};
 use super::{Association, Counts, Model, Scores};
 use crate::kernel::cholesky::Shared;
-use crate::kernel::lanes::F32x16;
+use crate::kernel::lanes::{F32x16, store_whole};
 use crate::kernel::multiversion;
 use crate::kernel::tilted::Binomial;
 use moments::Moments;
@@ -345,13 +345,15 @@ multiversion! {
                 slope: site.slope + (target.slope - site.slope) * at.damping,
                 tau: site.tau + (target.tau - site.tau) * at.damping,
             };
-            trail.origin = updated.or(finished.origin, &trail.origin);
-            trail.null_origin = updated.or(finished.null_origin, &trail.null_origin);
-            trail.second = updated.or(finished.second, &trail.second);
-            let near = trail.origin.or(finished.turning, &updated);
-            let far = trail.second.or(finished.turning, &near.or(finished.origin, &trail.last));
-            trail.last = near.or(finished.any, &trail.last);
-            let next = trail.null_origin.or(finished.ended, &trail.origin.or(finished.again, &beyond(&near, &far)));
+            let origin = updated.or(finished.origin, &trail.origin);
+            let null_origin = updated.or(finished.null_origin, &trail.null_origin);
+            let second = updated.or(finished.second, &trail.second);
+            let near = origin.or(finished.turning, &updated);
+            let far = second.or(finished.turning, &near.or(finished.origin, &trail.last));
+            let last = near.or(finished.any, &trail.last);
+            let next = null_origin.or(finished.ended, &origin.or(finished.again, &beyond(&near, &far)));
+            store_whole();
+            (trail.origin, trail.null_origin, trail.second, trail.last) = (origin, null_origin, second, last);
             *site = next.or(finished.any, &updated);
         }
         at.sweeps = finished.any.pick(ZERO, at.sweeps);
