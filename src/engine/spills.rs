@@ -42,7 +42,7 @@ impl SpillWriter {
         }
         if !self.open.contains_key(name) {
             let file = JoiningFile::create(self.stem.with_extension(self.open.len().to_string()), &batch.schema())?;
-            self.open.insert(name.into(), file);
+            self.open.insert(name.into(), file.kept());
         }
         self.open.get_mut(name).expect("it was just opened").write(batch)
     }

@@ -12,7 +12,7 @@ use arrow::ipc::writer::FileWriter;
 
 use crate::Result;
 use crate::error::WithPath;
-use crate::lake::Batches;
+use crate::lake::{Batches, Flusher};
 
 /// Smaller batches are joined.
 const LEAST_ROWS: usize = 1024;
@@ -29,12 +29,14 @@ pub struct SpillFile {
     /// The first batches, and how many more bytes of them may stay in memory.
     held: Vec<RecordBatch>,
     room: usize,
+    /// If the file is to be kept.
+    flusher: Option<Flusher>,
 }
 
 impl SpillFile {
     pub fn create(path: PathBuf, schema: &SchemaRef) -> Result<Self> {
         let writer = FileWriter::try_new_buffered(File::create(&path).at(&path)?, schema).at(&path)?;
-        Ok(Self { writer, path, held: Vec::new(), room: 0 })
+        Ok(Self { writer, path, held: Vec::new(), room: 0, flusher: None })
     }
 
     /// One that keeps its first `bytes` in memory, for [`Self::finish`].
@@ -48,7 +50,9 @@ impl SpillFile {
             self.held.push(batch.clone());
             return Ok(());
         }
-        self.writer.write(batch).at(&self.path)
+        self.writer.write(batch).at(&self.path)?;
+        let file = self.writer.get_ref().get_ref();
+        self.flusher.as_mut().map_or(Ok(()), |flusher| flusher.follow(file)).at(&self.path)
     }
 
     fn close(self) -> Result<(File, PathBuf)> {
@@ -63,9 +67,10 @@ impl SpillFile {
     }
 
     /// For a file to keep: waits until it is on the disk.
-    pub fn finish_durably(self) -> Result<PathBuf> {
+    pub fn finish_durably(mut self) -> Result<PathBuf> {
+        let flusher = self.flusher.take().unwrap_or_default();
         let (file, path) = self.close()?;
-        file.sync_all().at(&path).map(|()| path)
+        flusher.finish(&file).at(&path).map(|()| path)
     }
 }
 
@@ -79,6 +84,12 @@ pub(crate) struct JoiningFile {
 impl JoiningFile {
     pub fn create(path: PathBuf, schema: &SchemaRef) -> Result<Self> {
         Ok(Self { file: SpillFile::create(path, schema)?, waiting: Vec::new(), rows: 0 })
+    }
+
+    /// One that goes to the disk as it grows, for [`SpillFile::finish_durably`].
+    pub fn kept(mut self) -> Self {
+        self.file.flusher = Some(Flusher::default());
+        self
     }
 
     pub fn write(&mut self, batch: RecordBatch) -> Result<()> {

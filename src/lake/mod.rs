@@ -5,6 +5,7 @@ mod bucket;
 mod check;
 mod commit;
 mod contigs;
+mod flusher;
 pub(crate) mod format_1;
 mod http;
 mod lease;
@@ -30,6 +31,7 @@ use object_store::UpdateVersion;
 
 pub use check::Findings;
 pub use contigs::{Contig, ContigIndex, Span};
+pub(crate) use flusher::Flusher;
 pub use manifest::{
     Cohort, FORMAT_VERSION, Manifest, OptionFile, Part, Provenance, Sample, Seal, Skipped, Source, fingerprint,
 };

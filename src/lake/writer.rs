@@ -2,10 +2,8 @@
 
 use std::fs::File;
 use std::io;
-use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, sync_channel};
-use std::thread::{Builder, JoinHandle};
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
@@ -16,6 +14,7 @@ use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter};
 
+use super::Flusher;
 use super::pages::{Chunk, encode};
 use crate::error::WithPath;
 use crate::session::receive;
@@ -24,8 +23,6 @@ use crate::{Error, Result};
 
 const GROUP_ROWS: usize = 65_536;
 const GROUP_BYTES: usize = 8 << 20;
-/// The disk is given the file in pieces of at least this size, so that little is left to wait for at the end.
-const FLUSH_BYTES: usize = 2 << 20;
 
 /// Holds at most two row groups in memory.
 pub struct TableWriter {
@@ -39,9 +36,7 @@ pub struct TableWriter {
     pending: Vec<RecordBatch>,
     rows: usize,
     bytes: usize,
-    /// The thread that waits for the disk, and the length of the file when it began.
-    flushing: Option<JoinHandle<io::Result<()>>>,
-    flushed: usize,
+    flusher: Flusher,
 }
 
 impl TableWriter {
@@ -70,8 +65,7 @@ impl TableWriter {
             pending: Vec::new(),
             rows: 0,
             bytes: 0,
-            flushing: None,
-            flushed: 0,
+            flusher: Flusher::default(),
         })
     }
 
@@ -86,7 +80,7 @@ impl TableWriter {
         self.pending.extend(Some(batch).filter(|batch| batch.num_rows() > 0));
         if self.rows >= GROUP_ROWS || self.bytes >= GROUP_BYTES {
             self.close_group()?;
-            self.begin_flush().at(&self.path)?;
+            self.flusher.follow(self.file.inner()).at(&self.path)?;
         }
         Ok(())
     }
@@ -123,29 +117,13 @@ impl TableWriter {
         self.file.next_row_group().and_then(append).map_err(|error| failed(&self.path, error))
     }
 
-    fn begin_flush(&mut self) -> io::Result<()> {
-        let length = self.file.bytes_written();
-        if length >= self.flushed + FLUSH_BYTES && self.flushing.as_ref().is_none_or(JoinHandle::is_finished) {
-            self.end_flush()?;
-            let file = self.file.inner().try_clone()?;
-            self.flushing = Some(Builder::new().spawn(move || file.sync_data())?);
-            self.flushed = length;
-        }
-        Ok(())
-    }
-
-    /// The system reports a failed write only once, so its error must not be lost.
-    fn end_flush(&mut self) -> io::Result<()> {
-        self.flushing.take().map_or(Ok(()), |thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)))
-    }
-
     /// Writes the footer, and waits until the file is on the disk.
     pub fn finish(mut self) -> Result<()> {
         // The second writes the group that the first closed.
         self.close_group()?;
         self.close_group()?;
         self.file.finish().map_err(|error| failed(&self.path, error))?;
-        self.file.inner().sync_all().and(self.end_flush()).at(&self.path)
+        self.flusher.finish(self.file.inner()).at(&self.path)
     }
 }
 
