@@ -54,6 +54,10 @@ fn on_lines(keep: impl Fn(&str) -> bool) -> String {
     STUDY.vcf.split_inclusive('\n').filter(|line| line.starts_with('#') || keep(line)).collect()
 }
 
+fn loci_of_run(bench: &Bench, run: &str) -> String {
+    bench.cells(&format!("SELECT * EXCLUDE (run) FROM loci WHERE run = '{run}' ORDER BY rank"))
+}
+
 #[track_caller]
 fn assert_is_the_sweep(locus: &Row) {
     let pos = STUDY.planted.pos as f64;
@@ -119,13 +123,11 @@ fn a_neutral_genome_has_no_claim_and_scan_says_so() {
 #[test]
 fn threads_and_shards_change_no_value() {
     let bench = imported(&STUDY.vcf);
-    let of_run =
-        |run: &str| bench.cells(&format!("SELECT * EXCLUDE (run) FROM loci WHERE run = '{run}' ORDER BY rank"));
     bench.sh("loci --threads 1 --run one");
     ["1/2", "2/2"].into_iter().for_each(|shard| drop(bench.sh(&format!("loci --shard {shard} --run many"))));
     bench.sh("loci --threads 3 --run many");
-    assert!(of_run("one").contains("c6"));
-    assert_eq!(of_run("one"), of_run("many"));
+    assert!(loci_of_run(&bench, "one").contains("c6"));
+    assert_eq!(loci_of_run(&bench, "one"), loci_of_run(&bench, "many"));
 }
 
 #[test]
@@ -139,9 +141,7 @@ fn tracts_place_the_sweep_of_one_population_whatever_the_threads_and_shards() {
 
     ["1/2", "2/2"].into_iter().for_each(|shard| drop(bench.sh(&format!("{loci} --shard {shard} --run many"))));
     bench.sh(&format!("{loci} --threads 3 --run many"));
-    let of_run =
-        |run: &str| bench.cells(&format!("SELECT * EXCLUDE (run) FROM loci WHERE run = '{run}' ORDER BY rank"));
-    assert_eq!(of_run("default"), of_run("many"));
+    assert_eq!(loci_of_run(&bench, "default"), loci_of_run(&bench, "many"));
 }
 
 #[test]

@@ -128,7 +128,7 @@ fn the_classifier_and_tsel_move_a_score_by_their_clipped_z_scores() {
         let expected: f32 = terms.iter().zip(&weights).map(|(term, weight)| term * weight).sum();
         assert!((added.tracks[0].scores[segment] - expected).abs() < 1e-4, "segment {segment}");
     }
-    // A run of high readings beside a sweep moves the peak.
+    // A run of high readings beside a sweep moves the summit and the peak.
     let swept = species.chromosome(6, 2e6, Some(Selection::Hard));
     let Measured { genome, measures, .. } = genome_with(&species, &swept);
     let alone = search(&genome, Data::PhasedOne, Model::of, |at| measures[at].clone());
@@ -137,6 +137,7 @@ fn the_classifier_and_tsel_move_a_score_by_their_clipped_z_scores() {
     high[before.summit + 5..before.summit + 12].fill(100.0);
     let readings = Readings { sweeps: high.clone(), tsel: high };
     let after = &Support::of(Data::PhasedOne).unwrap().add(&genome, alone, &readings).findings.loci[0];
+    assert!(after.summit > before.summit, "{before:?} became {after:?}");
     assert!((before.summit + 5..before.summit + 12).contains(&after.peak), "the readings place the site: {after:?}");
     assert!(Data::all().all(|data| Support::of(data).is_none() == data.has_several_populations()));
 }

@@ -26,8 +26,9 @@ pub fn copies(species: &Species) -> usize {
 
 /// All of the chromosome between its first and last SNP is callable.
 pub fn walk(species: &Species, snps: &[Snp]) -> Walked {
-    let step = if species.faults.selfing { 2 } else { 1 };
-    let sizes = vec![copies(species); species.populations.len()];
+    let copies = copies(species);
+    let step = species.populations[0].len() / copies;
+    let sizes = vec![copies; species.populations.len()];
     let first = snps.first().map_or(0, |snp| snp.pos);
     let last = snps.last().map_or(0, |snp| snp.pos);
     let callable = |from: i64, to: i64| (to.min(last) - from.max(first) + 1).max(0);
@@ -55,12 +56,7 @@ pub fn walk(species: &Species, snps: &[Snp]) -> Walked {
         }
         walker.push(snp.pos, &site);
     }
-    Walked {
-        segments: walker.finish(),
-        rulers: walker.take_rulers(),
-        haplotypes: walker.take_haplotypes(),
-        copies: sizes[0],
-    }
+    Walked { segments: walker.finish(), rulers: walker.take_rulers(), haplotypes: walker.take_haplotypes(), copies }
 }
 
 /// The 64 bits of a set from `start` on.

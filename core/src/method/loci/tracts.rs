@@ -64,7 +64,7 @@ impl<'a, F: FnMut(usize, Vec<Candidate>)> Tracts<'a, F> {
     pub fn new(genome: &'a Genome, haplotypes: usize, spacing: f64, sought: &[Range<usize>], visit: F) -> Self {
         let mut waiting: Vec<_> = sought.iter().cloned().enumerate().collect();
         waiting.sort_by_key(|(_, segments)| segments.start);
-        let everyone = set_of(&bits::from_members(haplotypes, 0..haplotypes));
+        let everyone = std::array::from_fn(|word| bits::full_word(haplotypes, word));
         Self { genome, everyone, spacing, waiting: waiting.into(), contig: 0, sites: Sites::default(), visit }
     }
 
@@ -78,7 +78,7 @@ impl<'a, F: FnMut(usize, Vec<Candidate>)> Tracts<'a, F> {
         for (pos, row) in rows.iter() {
             self.sites.positions.push(pos);
             self.sites.places.push(row[0] as f64 / self.spacing);
-            self.sites.alts.push(set_of(&row[1..]));
+            self.sites.alts.push(std::array::from_fn(|word| row.get(1 + word).copied().unwrap_or(0)));
         }
         self.measure_while(|sites_beyond| sites_beyond > REACH);
         let next = self.waiting.front().filter(|(_, next)| self.genome.contig(next.start) == contig);
@@ -110,18 +110,9 @@ impl<'a, F: FnMut(usize, Vec<Candidate>)> Tracts<'a, F> {
     }
 }
 
-fn set_of(words: &[u64]) -> Set {
-    std::array::from_fn(|word| words.get(word).copied().unwrap_or(0))
-}
-
 #[inline(always)]
 fn combined(a: &Set, b: &Set, with: impl Fn(u64, u64) -> u64) -> Set {
     std::array::from_fn(|word| with(a[word], b[word]))
-}
-
-#[inline(always)]
-fn size(set: &Set) -> u32 {
-    set.iter().map(|word| word.count_ones()).sum()
 }
 
 impl Sites {
@@ -130,10 +121,10 @@ impl Sites {
     }
 
     fn candidates(&self, segment: usize, start: i64, everyone: &Set) -> Vec<Candidate> {
-        let haplotypes = size(everyone);
+        let haplotypes = bits::count(*everyone);
         let candidate = |pos, is_alt, core: Range<usize>, carriers: &Set, proxies| {
             let [exact, loose] = tract_lengths(&self.alts, &self.places, core, carriers);
-            let frequency = f64::from(size(carriers)) / f64::from(haplotypes);
+            let frequency = f64::from(bits::count(*carriers)) / f64::from(haplotypes);
             Candidate { segment, pos, is_alt, frequency, exact, loose, proxies }
         };
         let middle = start + SEGMENT / 2;
@@ -142,7 +133,9 @@ impl Sites {
             let alleles = [combined(everyone, &self.alts[site], |all, alt| all & !alt), self.alts[site]];
             let near = &self.alts[site.saturating_sub(PROXY_REACH)..(site + PROXY_REACH + 1).min(self.alts.len())];
             let proxies = near.iter().filter(|other| alleles.contains(other)).count() - 1;
-            for (carriers, is_alt) in alleles.iter().zip([false, true]).filter(|own| 4 * size(own.0) >= haplotypes) {
+            for (carriers, is_alt) in
+                alleles.iter().zip([false, true]).filter(|own| 4 * bits::count(*own.0) >= haplotypes)
+            {
                 candidates.push(candidate(self.positions[site], Some(is_alt), site..site + 1, carriers, proxies));
             }
         }
@@ -156,7 +149,7 @@ multiversion! {
     ///
     /// The shared haplotype is the majority of the carriers whose loose tracts go on, while a fifth of them do.
     fn tract_lengths(alts: &[Set], places: &[f64], core: Range<usize>, carriers: &Set) -> [f64; 2] {
-        let fewest = size(carriers).div_ceil(5).max(2);
+        let fewest = bits::count(*carriers).div_ceil(5).max(2);
         let mut lengths = [[LEAST_LENGTH; MOST_HAPLOTYPES]; 2];
         let origin = places[core.start.min(places.len() - 1)];
         for (sign, sites) in [(-1.0, core.start), (1.0, alts.len() - core.end)] {
@@ -168,7 +161,7 @@ multiversion! {
                     bits::each(&ended, |haplotype| lengths[haplotype] += reached);
                 }
             };
-            let mut voters = size(carriers);
+            let mut voters = bits::count(*carriers);
             for step in 0..sites.min(REACH) {
                 if voters < fewest {
                     break;
@@ -177,7 +170,7 @@ multiversion! {
                 reached = sign * (places[site] - origin);
                 let loose = going[MISMATCHES - 1];
                 let with_alt = combined(&loose, &alts[site], |own, alt| own & alt);
-                let count = size(&with_alt);
+                let count = bits::count(with_alt);
                 if count == 0 || count == voters {
                     continue;
                 }
@@ -190,14 +183,14 @@ multiversion! {
                     *own = std::array::from_fn(|word| own[word] & (!differing[word] | spare[word]));
                 }
                 end([0, MISMATCHES - 1].map(|at| combined(&before[at], &going[at], |was, is| was & !is)), reached);
-                voters = size(&going[MISMATCHES - 1]);
+                voters = bits::count(going[MISMATCHES - 1]);
             }
             end([going[0], going[MISMATCHES - 1]], reached);
         }
         lengths.map(|lengths| {
             let mut sum = 0.0;
             bits::each(carriers, |haplotype| sum += lengths[haplotype].recip());
-            (f64::from(size(carriers)) / sum).ln()
+            (f64::from(bits::count(*carriers)) / sum).ln()
         })
     }
 }
